@@ -1,0 +1,1 @@
+"""The shipped systems, a file each."""

@@ -1,0 +1,51 @@
+"""FlowSeq: a parallel decoder that reads a latent sequence drawn from a normalising flow.
+
+Ma, Zhou, Li, Neubig and Hovy 2019, arXiv:1909.02480. Scores and costs are in docs/results.md.
+
+    make train EXP=flowseq DATA=multi30k
+"""
+
+from natjax.heads.softmax import Softmax
+from natjax.latents.flow import Flow, Posterior
+from natjax.latents.length import Length
+from natjax.layers.flow import Prior
+from natjax.layers.transformer import Block, Stack
+from natjax.models.model import Encoder, Model
+from natjax.models.parallel import Parallel
+from natjax.pipeline.experiment import Experiment
+from natjax.pipeline.sizes import Size
+from natjax.pipeline.stages import Tokenize
+from natjax.search.parallel import Argmax, ImportanceWeighted, NoisyParallel
+
+from . import transformer
+
+
+def experiment(data: Tokenize, size: Size) -> Experiment:
+    as_published = size.label in ("base", "large")
+    return Experiment(
+        "flowseq",
+        published(size) if as_published else compact(size),
+        size.scheduled(data, longer=2),
+        {"argmax": Argmax(), "npd": NoisyParallel(), "iwd": ImportanceWeighted()},
+        teacher=transformer.experiment(data, size),
+        inherit=not as_published,
+    )
+
+
+def compact(size: Size) -> Model:
+    """A narrow latent and a short flow, both resting on a draft that reads the source for them."""
+    width, half = size.block.width, max(size.layers // 2, 1)
+    prior = Prior(Block(width // 2, width, 2), steps=(6, 2), head_size=4, reads_source=False)
+    latent = Flow(Length(size.stack(half)), Posterior(size.stack(half)), prior, channels=8)
+    return Model(size.encoder(), Parallel(size.stack(half), Softmax(), latent))
+
+
+def published(size: Size) -> Model:
+    """The paper's WMT models. Its base and large are half as wide as Transformers of those names."""
+    width, dropout = size.block.width // 2, 0.1
+    block = Block(width, 1024, 8, dropout)
+    prior = Prior(Block(width * 5 // 8, 2 * width, 8), steps=(48, 48, 16))
+    latent = Flow(
+        Length(multiple=4), Posterior(Stack(block, 4)), prior, width, auto_encoding=0.15, annealing=0.06
+    )
+    return Model(Encoder(Stack(block, 6)), Parallel(Stack(block, 4), Softmax(), latent))

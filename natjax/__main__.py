@@ -1,0 +1,3 @@
+from natjax.cli import main
+
+main()

@@ -1,0 +1,75 @@
+"""A joint SentencePiece BPE that loses no characters.
+
+Text is not normalised, and a character outside the vocabulary is spelled as its bytes. Only
+white space changes: each run of it becomes one space, and none is kept at a line's ends.
+"""
+
+import io
+import random
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import sentencepiece
+
+from natjax.structs import BOS, EOS, PAD, UNK
+
+_RESERVED = 4 + 256  # the special tokens and the bytes
+_SAMPLE = 1_000_000
+_SPACE_MARK = "▁"
+# No-break spaces are spelling in French and elsewhere, so they stay.
+_WHITE_SPACE = re.compile(r"[^\S\u00a0\u202f]+")
+
+
+def squeeze(text: str) -> str:
+    return _WHITE_SPACE.sub(" ", text).strip(" ")
+
+
+class Tokenizer:
+    def __init__(self, model: bytes) -> None:
+        self.model = model
+        self._pieces = sentencepiece.SentencePieceProcessor(model_proto=model)
+        self.size: int = self._pieces.vocab_size()
+
+    @classmethod
+    def learn(cls, lines: Sequence[str], size: int) -> "Tokenizer":
+        """At most `size` pieces: fewer for a small corpus, more only if its alphabet needs it."""
+        sample = random.Random(0).sample(lines, _SAMPLE) if len(lines) > _SAMPLE else lines
+        sample = [squeeze(line) for line in sample]
+        counts = Counter("".join(sample))
+        # A large alphabet (Chinese) leaves its rarest characters to the bytes.
+        coverage = 1.0 if len(counts) < size // 2 else 0.9995
+        model = io.BytesIO()
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(sample),
+            model_writer=model,
+            model_type="bpe",
+            vocab_size=max(size, _RESERVED + 2 * len(counts)),
+            hard_vocab_limit=False,
+            character_coverage=coverage,
+            byte_fallback=True,
+            normalization_rule_name="identity",
+            pad_id=PAD,
+            unk_id=UNK,
+            bos_id=BOS,
+            eos_id=EOS,
+            minloglevel=2,
+        )
+        return cls(model.getvalue())
+
+    def encode(self, lines: Sequence[str]) -> list[list[int]]:
+        """Each line's ids, closed by EOS."""
+        return [[*self._encode(squeeze(line)), EOS] for line in lines]
+
+    def _encode(self, text: str) -> list[int]:
+        first, *rest = text.split(_SPACE_MARK)
+        ids: list[int] = self._pieces.encode(first)
+        if not rest:
+            return ids
+        # SentencePiece would read its own mark as a space, so spell the remainder in bytes.
+        tail = text[len(first.rstrip(" ")) :].encode()
+        return ids + [self._pieces.piece_to_id(f"<0x{byte:02X}>") for byte in tail]
+
+    def decode(self, rows: Sequence[Sequence[int]]) -> list[str]:
+        """One line for each row, whatever bytes a model wrote."""
+        return [squeeze(self._pieces.decode(list(row))) for row in rows]

@@ -1,0 +1,1 @@
+"""The model folder, and text to text."""

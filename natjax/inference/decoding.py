@@ -1,0 +1,129 @@
+"""Ids to ids: sentences are sorted into a few shapes, and each shape is compiled once."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from natjax.data.batching import Rows
+from natjax.layers.products import in_precision
+from natjax.models.model import Model
+from natjax.runtime import replicate, shard_rows
+from natjax.search.base import Search
+from natjax.structs import EOS, Params, Plan, Source, round_up
+
+
+class Trained(NamedTuple):
+    model: Model
+    params: Params
+
+
+def width_for(length: int) -> int:
+    """The next of 16, 24, 32, 48, 64, 96, ..."""
+    length = max(int(length), 16)
+    return int(round_up(length, 2 ** max((length - 1).bit_length() - 2, 3)))
+
+
+def _groups(lengths: np.ndarray, candidates: int) -> Iterator[tuple[np.ndarray, int, int]]:
+    """(indices, rows, width) for each batch, longest sentences first."""
+    slots = 4096 if jax.default_backend() == "cpu" else 65536
+    order = np.argsort(-lengths, kind="stable")
+    # Few sentences get few rows, in powers of four so that few shapes are compiled.
+    enough = 4 ** (((len(order) - 1).bit_length() + 1) // 2)
+    while len(order):
+        width = width_for(lengths[order[0]])
+        fitting = max(slots // (width * max(candidates, 2)), 1)
+        rows = min(fitting, enough)
+        yield order[:rows], rows, width
+        order = order[rows:]
+
+
+class Decoding:
+    """A model's compiled calls. New weights of the same model reuse them."""
+
+    def __init__(self, model: Model, precision: str, teacher: Trained | None = None) -> None:
+        self.model, self.precision = model, precision
+        self.compile_seconds = 0.0
+        self._teacher = teacher and Trained(teacher.model, self.prepare(teacher.params))
+        self._compiled: dict[Any, Any] = {}
+
+    def prepare(self, params: Params) -> Params:
+        """Weights as the other methods take them."""
+        return in_precision(replicate(params), self.precision)
+
+    def translate(
+        self,
+        params: Params,
+        sources: Rows,
+        search: Search,
+        report: Callable[[int], None] = lambda done: None,
+    ) -> list[list[int]]:
+        """The best translation of each source, closed by EOS."""
+        teacher = self._teacher.params if self._teacher and search.needs_teacher else None
+        results: list[list[int]] = [[] for _ in range(len(sources))]
+        done = 0
+        for indices, rows, width in _groups(sources.lengths, search.candidates):
+            ids_BxS = shard_rows(sources.padded(indices, rows, width))
+            if search.plans:
+                source, plan, longest = self._call(self._plan, (search,), params, ids_BxS)
+                # Leave room for the closing EOS.
+                width = round_up(width_for(int(longest) + 1), self.model.decoder.multiple)
+                best = self._call(self._fill, (search, width), params, teacher, source, plan)
+            else:
+                best = self._call(self._search, (search, width), params, teacher, ids_BxS)
+            for index, row in zip(indices, np.asarray(best).tolist(), strict=False):
+                results[index] = row[: row.index(EOS) + 1]
+            report(done := done + len(indices))
+        return results
+
+    def score(self, params: Params, sources: Rows, targets: Rows) -> np.ndarray:
+        scores = np.zeros(len(sources))
+        for indices, rows, width in _groups(np.maximum(sources.lengths, targets.lengths), 4):
+            width = round_up(width, self.model.decoder.multiple)
+            ids = shard_rows([side.padded(indices, rows, width) for side in (sources, targets)])
+            scores[indices] = np.asarray(self._call(self._score, (), params, *ids))[: len(indices)]
+        return scores
+
+    def _call(self, function: Callable[..., Any], static: tuple[Any, ...], *arrays: Any) -> Any:
+        """Compile ahead of the call, which keeps compile time apart from decoding time."""
+        data = [array for array in arrays if not isinstance(array, dict)]
+        key = function.__name__, static, tuple(leaf.shape for leaf in jax.tree.leaves(data))
+        if key not in self._compiled:
+            began = time.perf_counter()
+            jitted = jax.jit(function, static_argnums=range(len(static)))
+            self._compiled[key] = jitted.lower(*static, *arrays).compile()
+            self.compile_seconds += time.perf_counter() - began
+        return self._compiled[key](*arrays)
+
+    def _plan(
+        self, search: Search, params: Params, ids_BxS: jax.Array
+    ) -> tuple[Source, Plan, jax.Array]:
+        model = self.model.bind({"params": params})
+        source = model.encode(ids_BxS)
+        plan = search.plan(model, source)
+        return source, plan, plan.length_BxK.max(initial=0, where=source.mask_BxS[:, :1])
+
+    def _fill(
+        self,
+        search: Search,
+        width: int,
+        params: Params,
+        teacher_params: Params | None,
+        source: Source,
+        plan: Plan | None,
+    ) -> jax.Array:
+        teacher = None
+        if self._teacher and teacher_params:
+            teacher = self._teacher.model.bind({"params": teacher_params})
+        return search.fill(self.model.bind({"params": params}), teacher, source, plan, width).best()
+
+    def _search(
+        self, search: Search, width: int, params: Params, teacher: Params | None, ids: jax.Array
+    ) -> jax.Array:
+        source = self.model.bind({"params": params}).encode(ids)
+        return self._fill(search, width, params, teacher, source, None)
+
+    def _score(self, params: Params, source_BxS: jax.Array, target_BxT: jax.Array) -> jax.Array:
+        return self.model.bind({"params": params}).score(source_BxS, target_BxT)

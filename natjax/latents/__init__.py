@@ -1,0 +1,1 @@
+"""What a parallel decoder is told before it writes."""

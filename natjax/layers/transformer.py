@@ -1,0 +1,185 @@
+"""The Transformer stack (Vaswani et al. 2017, arXiv:1706.03762).
+
+Pre-norm with RMS normalisation, ReLU and no biases, all of which CTranslate2's format can hold.
+Weights are stacked over layers, so a stack traces one layer and passes few arrays.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from natjax.errors import require, require_fraction, require_positive
+from natjax.layers.products import dense
+from natjax.spec import part
+from natjax.structs import IMPOSSIBLE, Params, Source
+
+
+class KeysValues(NamedTuple):
+    keys_NxHxTxE: jax.Array
+    values_NxHxTxE: jax.Array
+
+
+Cache = tuple[KeysValues, ...]
+Extend = Callable[[Cache, jax.Array, jax.Array], tuple[jax.Array, Cache]]
+
+
+def rms_norm(x: jax.Array, gain: jax.Array | float) -> jax.Array:
+    return x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + 1e-6) * gain
+
+
+def dropout(x: jax.Array, rate: float, key: jax.Array | None) -> jax.Array:
+    """Dropout on a random byte per entry, since drawing a whole word each slows a CPU step."""
+    if key is None or rate == 0:
+        return x
+    words = jax.random.bits(key, (*x.shape[:-1], x.shape[-1] // 4), jnp.uint32)
+    threshold = min(round(rate * 256), 255)
+    keep = jax.lax.bitcast_convert_type(words, jnp.uint8).reshape(x.shape) >= threshold
+    return jnp.where(keep, x * (256 / (256 - threshold)), 0)
+
+
+@part
+@dataclass(frozen=True)
+class Block:
+    """One layer: self-attention, attention to the source if there is one, and feed-forward."""
+
+    width: int
+    feed_forward: int
+    heads: int
+    dropout: float = 0.0
+
+    def __post_init__(self) -> None:
+        require_positive(self, "width", "feed_forward", "heads")
+        require_fraction(self, "dropout")
+        require(
+            self.width % self.heads == 0 and self.width % 4 == 0,
+            f"Block.width must be a multiple of 4 and of heads ({self.heads}), not {self.width}.",
+        )
+
+    def weights(self, key: jax.Array, layers: int, source_width: int | None) -> Params:
+        """Fresh weights for `layers` blocks. Those that write to the residual start small."""
+        d, f = self.width, self.feed_forward
+        matrices = {"self_qkv": (d, 3 * d), "self_out": (d, d), "ffn_in": (d, f), "ffn_out": (f, d)}
+        norms = ["self_norm", "ffn_norm"]
+        if source_width:
+            matrices |= {"cross_q": (d, d), "cross_kv": (source_width, 2 * d), "cross_out": (d, d)}
+            norms.append("cross_norm")
+        # One draw for all matrices: each separate one would be compiled anew.
+        noise = jax.random.normal(key, (layers, sum(m * n for m, n in matrices.values())))
+        weights = {name: jnp.ones((layers, d)) for name in norms}
+        for name, (m, n) in matrices.items():
+            scale = m**-0.5 * (0.3 if name.endswith("_out") else 1)
+            weights[name], noise = scale * noise[:, : m * n].reshape(-1, m, n), noise[:, m * n :]
+        return weights
+
+    def __call__(
+        self,
+        w: Params,
+        x_NxTxD: jax.Array,
+        visible_NxTxT: jax.Array,
+        source: Source | None,
+        key: jax.Array | None = None,
+    ) -> jax.Array:
+        keys = (None,) * 3 if key is None else jax.random.split(key, 3)
+        queries, own = self.project(w, x_NxTxD)
+        attended = dense(self.attend(queries, own, visible_NxTxT), w["self_out"])
+        x_NxTxD += dropout(attended, self.dropout, keys[0])
+        if source is not None:
+            read = self.read(w, x_NxTxD, self.memory(w, source), source.mask_BxS)
+            x_NxTxD += dropout(read, self.dropout, keys[1])
+        return x_NxTxD + dropout(self.transform(w, x_NxTxD), self.dropout, keys[2])
+
+    def project(self, w: Params, x_NxTxD: jax.Array) -> tuple[jax.Array, KeysValues]:
+        q, k, v = jnp.split(dense(rms_norm(x_NxTxD, w["self_norm"]), w["self_qkv"]), 3, -1)
+        return q, KeysValues(self._by_head(k), self._by_head(v))
+
+    def memory(self, w: Params, source: Source) -> KeysValues:
+        k, v = jnp.split(dense(source.memory_BxSxD, w["cross_kv"]), 2, -1)
+        return KeysValues(self._by_head(k), self._by_head(v))
+
+    def read(
+        self, w: Params, x_NxTxD: jax.Array, memory: KeysValues, mask_BxS: jax.Array
+    ) -> jax.Array:
+        """Attend to the source. A sentence's candidates query its one memory side by side."""
+        queries = dense(rms_norm(x_NxTxD, w["cross_norm"]), w["cross_q"])
+        queries = queries.reshape(len(mask_BxS), -1, self.width)
+        attended = self.attend(queries, memory, mask_BxS[:, None])
+        return dense(attended, w["cross_out"]).reshape(x_NxTxD.shape)
+
+    def transform(self, w: Params, x: jax.Array) -> jax.Array:
+        return dense(jax.nn.relu(dense(rms_norm(x, w["ffn_norm"]), w["ffn_in"])), w["ffn_out"])
+
+    def attend(self, queries_NxTxD: jax.Array, to: KeysValues, visible: jax.Array) -> jax.Array:
+        queries = self._by_head(queries_NxTxD) * (self.width // self.heads) ** -0.5
+        logits = jnp.einsum("nhte,nhse->nhts", queries, to.keys_NxHxTxE)
+        attention = jax.nn.softmax(logits + jnp.where(visible[:, None], 0, IMPOSSIBLE))
+        mixed = jnp.einsum("nhts,nhse->nhte", attention, to.values_NxHxTxE)
+        return mixed.swapaxes(1, 2).reshape(queries_NxTxD.shape)
+
+    def _by_head(self, x_NxTxD: jax.Array) -> jax.Array:
+        return x_NxTxD.reshape(*x_NxTxD.shape[:2], self.heads, -1).swapaxes(1, 2)
+
+
+@part
+class Stack(nn.Module):
+    """Blocks and a closing norm. Dropout is on exactly when a `dropout` key is given."""
+
+    block: Block
+    layers: int
+
+    def __post_init__(self) -> None:
+        require_positive(self, "layers")
+        super().__post_init__()
+
+    @nn.compact
+    def _weights(self, source: Source | None) -> tuple[Params, jax.Array]:
+        source_width = None if source is None else source.memory_BxSxD.shape[-1]
+        blocks = self.param("blocks", self.block.weights, self.layers, source_width)
+        return blocks, self.param("norm", nn.initializers.ones, self.block.width)
+
+    def __call__(
+        self, x_NxTxD: jax.Array, visible_NxTxT: jax.Array, source: Source | None = None
+    ) -> jax.Array:
+        """`visible[n, t, s]` lets position t see s; its first two axes may have size 1."""
+        blocks, gain = self._weights(source)
+        keys = None
+        if self.has_rng("dropout"):
+            keys = jax.random.split(self.make_rng("dropout"), self.layers + 1)
+            x_NxTxD, keys = dropout(x_NxTxD, self.block.dropout, keys[0]), keys[1:]
+
+        def layer(x: jax.Array, own: tuple[Params, jax.Array | None]) -> tuple[jax.Array, None]:
+            return self.block(own[0], x, visible_NxTxT, source, own[1]), None
+
+        # Unrolled, a layer is still traced once, and its activations are not copied into a stack.
+        return rms_norm(jax.lax.scan(layer, x_NxTxD, (blocks, keys), unroll=True)[0], gain)
+
+    def start(self, source: Source, rows: int, length: int) -> tuple[Cache, Extend]:
+        """An empty key/value cache for causal decoding, and the function that extends it.
+
+        `extend(cache, inputs_NxTxD, position_N)` runs T new tokens, the first of them at each
+        row's own position. All that is fixed for a sentence is computed here, once.
+        """
+        block = self.block
+        blocks, gain = self._weights(source)
+        layers = [{name: w[i] for name, w in blocks.items()} for i in range(self.layers)]
+        memories = [block.memory(w, source) for w in layers]
+
+        def extend(cache: Cache, x: jax.Array, position_N: jax.Array) -> tuple[jax.Array, Cache]:
+            position_NxT = position_N[:, None] + jnp.arange(x.shape[1])
+            visible = jnp.arange(length) <= position_NxT[..., None]
+            slots = jnp.arange(rows)[:, None], slice(None), position_NxT
+            extended = []
+            for w, memory, past in zip(layers, memories, cache, strict=True):
+                queries, new = block.project(w, x)
+                own = jax.tree.map(lambda a, b: a.at[slots].set(b.swapaxes(1, 2)), past, new)
+                x += dense(block.attend(queries, own, visible), w["self_out"])
+                x += block.read(w, x, memory, source.mask_BxS)
+                x += block.transform(w, x)
+                extended.append(own)
+            return rms_norm(x, gain), tuple(extended)
+
+        empty = jnp.zeros((rows, block.heads, length, block.width // block.heads), gain.dtype)
+        return (KeysValues(empty, empty),) * self.layers, extend

@@ -1,0 +1,99 @@
+"""The one model class: a shared embedding, an encoder and a decoder."""
+
+import flax.linen as nn
+import jax
+
+from natjax.errors import require
+from natjax.heads.softmax import Softmax
+from natjax.layers.embedding import Embedding
+from natjax.layers.transformer import Stack
+from natjax.spec import children, part
+from natjax.structs import PAD, Batch, Output, Source, Terms
+
+
+@part
+class Encoder(nn.Module):
+    stack: Stack
+
+    def __call__(self, embedding: Embedding, ids_BxS: jax.Array) -> Source:
+        return Source(ids_BxS, self.stack(embedding.sequence(ids_BxS), (ids_BxS != PAD)[:, None]))
+
+
+class Decoder(nn.Module):
+    """What a model asks of its decoder."""
+
+    stack: Stack
+    head: Softmax
+
+    def __call__(
+        self, embedding: Embedding, source: Source, target_BxT: jax.Array, progress: jax.Array
+    ) -> Output:
+        """The training pass. `progress` runs from 0 to 1 over the phase."""
+        raise NotImplementedError
+
+    def score(self, embedding: Embedding, source: Source, target_NxT: jax.Array) -> jax.Array:
+        """log p(target | source) for each row, or the decoder's estimate of it."""
+        raise NotImplementedError
+
+    @nn.nowrap
+    def warm_up(self) -> "tuple[Decoder, float] | None":
+        """A simpler decoder to train first, and its share of the run."""
+        return None
+
+    @property
+    def multiple(self) -> int:
+        """What the width of a target array must be a multiple of."""
+        return 1
+
+
+@part
+class Model(nn.Module):
+    """Training fills in the last two fields from the corpus."""
+
+    encoder: Encoder
+    decoder: Decoder
+    vocabulary: int = 0
+    stretch: float = 2.0  # how many times longer than its source a target may be
+
+    def setup(self) -> None:
+        width = self.encoder.stack.block.width
+        shape = self.vocabulary, width
+        table_VxD = self.param("embedding", nn.initializers.normal(width**-0.5), shape)
+        self.shared = Embedding(table_VxD, self.get_variable("params", "output", table_VxD))
+
+    def __call__(self, batch: Batch, progress: jax.Array) -> Terms:
+        """The terms of the training loss."""
+        output = self.decoder(self.shared, self.encode(batch.source_BxS), batch.target_BxT, progress)
+        tokens = self.decoder.head.loss(self.shared, output.states_BxTxD, output.target_BxT)
+        return {"tokens": tokens, **output.terms}
+
+    def encode(self, ids_BxS: jax.Array) -> Source:
+        return self.encoder(self.shared, ids_BxS)
+
+    def score(self, source_BxS: jax.Array, target_NxT: jax.Array) -> jax.Array:
+        return self.decoder.score(self.shared, self.encode(source_BxS), target_NxT)
+
+    @nn.nowrap
+    def phases(self) -> "list[tuple[Model, float]]":
+        """The models that training goes through, each with its share of the run."""
+        warm_up = self.decoder.warm_up()
+        if warm_up is None:
+            return [(self, 1.0)]
+        return [(self.clone(decoder=warm_up[0]), warm_up[1]), (self, 1 - warm_up[1])]
+
+    @nn.nowrap
+    def check(self) -> None:
+        """Refuse parts that do not fit together, before anything compiles."""
+        width = self.encoder.stack.block.width
+
+        def visit(node: object, path: str) -> None:
+            if isinstance(node, Stack):
+                require(
+                    node.block.width == width,
+                    f"{path} has width {node.block.width} but model.encoder.stack has {width}. "
+                    "Change them together with --set size.block.width=N.",
+                )
+            for name, child in children(node).items():
+                visit(child, f"{path}.{name}")
+
+        visit(self, "model")

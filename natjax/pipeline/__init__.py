@@ -1,0 +1,1 @@
+"""Experiments, their stages, and the cache of both."""

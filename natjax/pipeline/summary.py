@@ -1,0 +1,60 @@
+"""What `natjax list` and a finished `natjax train` print."""
+
+import shlex
+import sys
+from pathlib import Path
+from shutil import which
+from typing import Any
+
+from natjax.console import duration
+from natjax.data import toy
+from natjax.data.text import read_lines
+from natjax.evaluation.metrics import describe
+from natjax.pipeline.cache import Cache
+from natjax.pipeline.runner import Run, find_experiment, shipped
+from natjax.pipeline.sizes import SIZES
+
+_SAMPLES = 5
+
+
+def catalogue() -> list[str]:
+    lines = ["Experiments"]
+    for name in shipped():
+        lines.append(f"  {name:<12} {(find_experiment(name).__doc__ or '').splitlines()[0]}")
+    lines.append("Sizes")
+    for name, size in SIZES.items():
+        lines.append(
+            f"  {name:<12} width {size.block.width}, feed-forward {size.block.feed_forward}, "
+            f"{size.layers}+{size.layers} layers, up to {size.vocabulary} pieces"
+        )
+    return lines
+
+
+def summary(run: Run, cache: Cache, metrics: dict[str, Any], out: Path) -> list[str]:
+    corpus, first = run.data.corpus, run.experiment.evaluations(run.data)[0]
+    outputs = read_lines(cache.path(first) / "translations.txt")[:_SAMPLES]
+    lines = [f"Samples from {first.split}, with {first.search_name}:"]
+    for source, output in zip(first.pairs.sources, outputs, strict=False):
+        is_right = corpus.is_toy and toy.is_right(source, output, corpus.pair)
+        verdict = f"  [{'right' if is_right else 'wrong'}]" if corpus.is_toy else ""
+        lines += [f"  {source}", f"  -> {output}{verdict}"]
+
+    for split, searches in metrics["scores"].items():
+        lines += ["", f"{run.experiment.label} on {corpus.label} {'-'.join(corpus.pair)}, {split}:"]
+        for name, figures in searches.items():
+            speed = f"{figures['sentences_per_second']:.0f} sentences/s"
+            lines.append(f"  {name:<8} {describe(figures)}, {speed}")
+        lines.append(f"  {figures['signature']}")
+    if corpus.is_toy:
+        lines.append("  The toy's BLEU compares with only one of several right translations.")
+
+    training = metrics["training"]
+    # Under `make`, the command is in an environment that is not on the PATH.
+    command = "natjax" if which("natjax") else shlex.join([sys.executable, "-m", "natjax"])
+    return [
+        *lines,
+        "",
+        f"{training['weights'] / 1e6:.2f}M weights, trained in {duration(training['seconds'])} "
+        f"on {training['hardware']}. The model is in {out}. Next, try:",
+        f"  echo {shlex.quote(first.pairs.sources[0])} | {command} translate {shlex.quote(str(out))}",
+    ]

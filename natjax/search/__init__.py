@@ -1,0 +1,1 @@
+"""Ways to get translations out of a model."""

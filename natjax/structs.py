@@ -1,0 +1,101 @@
+"""The records that parts hand to each other.
+
+Array names end in their shape: B sentences, K candidates, N = B·K rows (a sentence's candidates
+are adjacent), S source, T target, D width, H heads, Z latent channels, V vocabulary.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+PAD, UNK, BOS, EOS = range(4)
+# Stands in for log 0: -inf would turn a fully masked row into NaN.
+IMPOSSIBLE = -1e9
+
+Params = dict[str, Any]
+
+
+class Batch(NamedTuple):
+    """Token ids: each row ends in EOS and is padded on the right. A row may be all padding."""
+
+    source_BxS: Any
+    target_BxT: Any
+
+
+class Source(NamedTuple):
+    """An encoded source. It is never repeated for candidates: attention shares it among them."""
+
+    ids_BxS: jax.Array
+    memory_BxSxD: jax.Array
+
+    @property
+    def mask_BxS(self) -> jax.Array:
+        return self.ids_BxS != PAD
+
+    @property
+    def length_B(self) -> jax.Array:
+        return self.mask_BxS.sum(-1)
+
+    def keys(self, key: jax.Array) -> jax.Array:
+        """A random key per sentence, from its text alone, so that neighbours change nothing."""
+        powers_S = jnp.cumprod(jnp.full(self.ids_BxS.shape[1], 1_000_003, jnp.uint32))
+        checksum_B = (self.ids_BxS.astype(jnp.uint32) * powers_S).sum(-1, dtype=jnp.uint32)
+        return jax.vmap(jax.random.fold_in, (None, 0))(key, checksum_B)
+
+
+class Term(NamedTuple):
+    """One named part of the loss, which is the sum of weight · total / count over the terms."""
+
+    total: jax.Array
+    tokens: jax.Array
+    weight: jax.Array | float = 1.0
+
+
+Terms = dict[str, Term]
+
+
+class Canvas(NamedTuple):
+    """A parallel decoder's input: a vector for each slot that it is to fill."""
+
+    inputs_NxTxD: jax.Array
+    mask_NxT: jax.Array
+
+
+class Plan(NamedTuple):
+    """The candidate lengths that a latent proposes, best first."""
+
+    length_BxK: jax.Array
+    log_prob_BxK: jax.Array
+
+
+class Output(NamedTuple):
+    """A decoder's states in training, the tokens they should predict, and its own loss terms."""
+
+    states_BxTxD: jax.Array
+    target_BxT: jax.Array
+    terms: Terms
+
+
+class Hypotheses(NamedTuple):
+    """Candidate translations, each ending in EOS and then padding. A higher score is better."""
+
+    tokens_BxKxT: jax.Array
+    score_BxK: jax.Array
+
+    def best(self) -> jax.Array:
+        winner_Bx1x1 = self.score_BxK.argmax(-1)[:, None, None]
+        return jnp.take_along_axis(self.tokens_BxKxT, winner_Bx1x1, axis=1)[:, 0]
+
+
+def length_mask(length_N: jax.Array, width: int) -> jax.Array:
+    return jnp.arange(width) < length_N[..., None]
+
+
+def round_up(value: Any, multiple: int) -> Any:
+    return -(-value // multiple) * multiple
+
+
+def for_candidates(array_B: jax.Array, rows: int) -> jax.Array:
+    """Repeat each sentence's entry once for each of its candidates."""
+    return jnp.repeat(array_B, rows // array_B.shape[0], axis=0)

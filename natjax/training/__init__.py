@@ -1,0 +1,1 @@
+"""The optimizer, the compiled step and the loop."""
