@@ -36,16 +36,23 @@ def compact(size: Size) -> Model:
     """A narrow latent and a short flow, both resting on a draft that reads the source for them."""
     width, half = size.block.width, max(size.layers // 2, 1)
     prior = Prior(Block(width // 2, width, 2), steps=(6, 2), head_size=4, reads_source=False)
-    latent = Flow(Length(size.stack(half)), Posterior(size.stack(half)), prior, channels=8)
+    latent = Flow(
+        Length(size.stack(half)), Posterior(size.stack(half)), prior, channels=8, kl_weight=0.25
+    )
     return Model(size.encoder(), Parallel(size.stack(half), Softmax(), latent))
 
 
 def published(size: Size) -> Model:
-    """The paper's WMT models. Its base and large are half as wide as Transformers of those names."""
+    """The paper's WMT models, which are half as wide as the Transformers of the same names."""
     width, dropout = size.block.width // 2, 0.1
     block = Block(width, 1024, 8, dropout)
-    prior = Prior(Block(width * 5 // 8, 2 * width, 8), steps=(48, 48, 16))
+    prior = Prior(Block(width * 9 // 16, 2 * width, 8), steps=(48, 48, 16))
     latent = Flow(
-        Length(multiple=4), Posterior(Stack(block, 4)), prior, width, auto_encoding=0.15, annealing=0.06
+        Length(multiple=4),
+        Posterior(Stack(block, 4)),
+        prior,
+        width,
+        auto_encoding=0.15,
+        annealing=0.06,
     )
     return Model(Encoder(Stack(block, 6)), Parallel(Stack(block, 4), Softmax(), latent))

@@ -25,7 +25,9 @@ app = typer.Typer(
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model folder.")]
 SourceFile = Annotated[Path, Option(help="Source text, a sentence a line.")]
-SearchName = Annotated[str | None, Option(help="One of the model's searches; by default its first.")]
+SearchName = Annotated[
+    str | None, Option(help="One of the model's searches; by default its first.")
+]
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="PATH=VALUE", help="Override a setting; repeatable.")
 ]
@@ -41,7 +43,7 @@ def list_() -> None:
     """List the experiments and the sizes."""
     from natjax.pipeline.summary import catalogue
 
-    _print(catalogue())
+    emit(catalogue())
 
 
 @app.command()
@@ -49,7 +51,9 @@ def train(
     experiment: Annotated[str, Argument(metavar="EXP", help="A shipped name, or a Python file.")],
     data: Data = "toy",
     pair: Annotated[str | None, Option(help="Source and target language, like de-en.")] = None,
-    size: Annotated[str | None, Option(help="By default toy for the toy corpus, else tiny.")] = None,
+    size: Annotated[
+        str | None, Option(help="By default toy for the toy corpus, else tiny.")
+    ] = None,
     epochs: Annotated[float | None, Option(help="The length of every training stage.")] = None,
     steps: Annotated[int | None, Option(help="The same, in updates.")] = None,
     seed: Annotated[int | None, Option(help="Seeds weights, batches and dropout.")] = None,
@@ -65,14 +69,16 @@ def train(
 
     run = Run.resolve(experiment, data, pair, size, epochs, steps, seed, settings or ())
     cache, out = Cache(runs), out or runs / run.folder_name
-    _print(run.outline(cache) if dry_run else summary(run, cache, run.execute(cache, out), out))
+    emit(run.outline(cache) if dry_run else summary(run, cache, run.execute(cache, out), out))
 
 
 @app.command()
 def translate(
     model: ModelPath,
     input_: Annotated[Path | None, Option("--input", "-i", help="Default: standard input.")] = None,
-    output: Annotated[Path | None, Option("--output", "-o", help="Default: standard output.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Default: standard output.")
+    ] = None,
     search: SearchName = None,
     settings: Settings = None,
     precision: Precision = None,
@@ -92,7 +98,7 @@ def translate(
     if output:
         write_lines(output, lines)
     else:
-        _print(lines)
+        emit(lines)
 
 
 @app.command()
@@ -106,7 +112,7 @@ def score(
     """Print log p(target | source) for each pair of lines."""
     pairs = read_parallel(source, target)
     scores = natjax.load(model, code=code, precision=precision).score(*pairs)
-    _print([f"{value:.4f}" for value in scores])
+    emit([f"{value:.4f}" for value in scores])
 
 
 @app.command()
@@ -129,7 +135,7 @@ def evaluate(
     translations = _translate(translator, sources, translator.search(search, settings or ()))
     folder = translator.folder
     figures = quality(sources, translations, references, folder.pair, folder.is_toy)
-    _print([json.dumps(figures)] if as_json else [describe(figures), figures["signature"]])
+    emit([json.dumps(figures)] if as_json else [describe(figures), figures["signature"]])
 
 
 @app.command()
@@ -138,7 +144,7 @@ def bench(
     source: SourceFile,
     reference: Annotated[Path | None, Option(help="Also score the timed outputs.")] = None,
     search: Annotated[list[str] | None, Option(help="Time only these; repeatable.")] = None,
-    sentences: Annotated[int, Option(min=1, help="How many lines to time one by one.")] = 100,
+    sentences: Annotated[int, Option(min=1, help="Time this many lines, evenly spread.")] = 256,
     repeats: Annotated[int, Option(min=1, help="Interleaved rounds.")] = 3,
     precision: Precision = None,
     code: Code = None,
@@ -147,27 +153,29 @@ def bench(
     """Time models side by side, text to text: latency, throughput and compile time."""
     from natjax.evaluation.bench import benchmark, table
 
-    sources, references = read_parallel(source, reference) if reference else (read_lines(source), None)
+    sources, references = (
+        read_parallel(source, reference) if reference else (read_lines(source), None)
+    )
     translators = {str(path): natjax.load(path, code=code, precision=precision) for path in models}
     report = benchmark(translators, sources, references, search or (), sentences, repeats)
-    _print([json.dumps(report)] if as_json else table(report))
+    emit([json.dumps(report)] if as_json else table(report))
 
 
 def _translate(translator: "Translator", sources: list[str], search: "Search") -> list[str]:
     from natjax.console import progress
 
     with progress("translating", len(sources)) as report:
-        return translator.translate(sources, search, report)
+        return translator.translate(sources, search, report=report)
 
 
-def _print(lines: list[str]) -> None:
+def emit(lines: list[str]) -> None:
     """UTF-8 whatever the locale, as files are read."""
     sys.stdout.buffer.writelines(f"{line}\n".encode(errors="surrogateescape") for line in lines)
     sys.stdout.buffer.flush()
 
 
-def main() -> None:
+def main(program: typer.Typer = app) -> None:
     try:
-        app(prog_name="natjax")
+        program(prog_name="natjax")
     except (UserError, OSError) as error:
         sys.exit(f"natjax: {error}")

@@ -102,7 +102,9 @@ def override(root: T, assignment: str) -> T:
         known = children(node)
         require(bool(known), f"Cannot set '{path}': '{'.'.join(above)}' has no settings in it.")
         if name not in known:
-            raise unknown("setting", ".".join([*above, name]), [".".join([*above, k]) for k in known])
+            raise unknown(
+                "setting", ".".join([*above, name]), [".".join([*above, k]) for k in known]
+            )
         if rest:
             return _replace(node, {name: descend(known[name], [*above, name], *rest)})
         if isinstance(node, dict):

@@ -32,6 +32,11 @@ class Corpus:
     val: Pairs = field(compare=False, repr=False)
     tests: dict[str, Pairs] = field(compare=False, repr=False)
 
+    @property
+    def scored(self) -> dict[str, Pairs]:
+        """The test sets, or the validation set where there is none."""
+        return self.tests or {"val": self.val}
+
     @classmethod
     def of(
         cls,
@@ -72,7 +77,11 @@ def read_folder(folder: Path, pair: str | None) -> Corpus:
             require(first == path, f"Both {first} and {path} exist. Keep one of them.")
 
     found = list(files.get("train", {}))
-    require(len(found) > 1, f"{folder} needs a training file per language, like train.de, train.en.")
+    require(
+        len(found) > 1,
+        f"{folder} needs a training file for each language, like train.de and train.en, "
+        f"plain or as {', '.join(COMPRESSED)}.",
+    )
     hint = f"{folder} has training files for {', '.join(found)}."
     require(pair is not None, f"{hint} Give the direction, like --pair {found[0]}-{found[1]}.")
     languages = parse_pair(str(pair))

@@ -1,15 +1,18 @@
 """A joint SentencePiece BPE that loses no characters.
 
-Text is not normalised, and a character outside the vocabulary is spelled as its bytes. Only
-white space changes: each run of it becomes one space, and none is kept at a line's ends.
+A character outside the vocabulary is spelled as its bytes. Text changes in two ways only: it is
+put in Unicode's composed form (NFC), and each run of spaces, tabs and line breaks becomes one
+space, with none at a line's ends.
 """
 
 import io
 import random
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
 import sentencepiece
 
 from natjax.structs import BOS, EOS, PAD, UNK
@@ -17,12 +20,11 @@ from natjax.structs import BOS, EOS, PAD, UNK
 _RESERVED = 4 + 256  # the special tokens and the bytes
 _SAMPLE = 1_000_000
 _SPACE_MARK = "▁"
-# No-break spaces are spelling in French and elsewhere, so they stay.
-_WHITE_SPACE = re.compile(r"[^\S\u00a0\u202f]+")
+_WHITE_SPACE = re.compile(r"[ \t\n-\r\x1c-\x1e\x85\u2028\u2029]+")
 
 
-def squeeze(text: str) -> str:
-    return _WHITE_SPACE.sub(" ", text).strip(" ")
+def tidy(text: str) -> str:
+    return _WHITE_SPACE.sub(" ", unicodedata.normalize("NFC", text)).strip(" ")
 
 
 class Tokenizer:
@@ -35,16 +37,18 @@ class Tokenizer:
     def learn(cls, lines: Sequence[str], size: int) -> "Tokenizer":
         """At most `size` pieces: fewer for a small corpus, more only if its alphabet needs it."""
         sample = random.Random(0).sample(lines, _SAMPLE) if len(lines) > _SAMPLE else lines
-        sample = [squeeze(line) for line in sample]
-        counts = Counter("".join(sample))
+        # SentencePiece skips lines of more than 4 KB.
+        sample = [tidy(line)[:1000] for line in sample]
+        counts = sorted(Counter("".join(sample)).values(), reverse=True)
         # A large alphabet (Chinese) leaves its rarest characters to the bytes.
         coverage = 1.0 if len(counts) < size // 2 else 0.9995
+        alphabet = int(np.searchsorted(np.cumsum(counts), coverage * sum(counts))) + 1
         model = io.BytesIO()
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter(sample),
             model_writer=model,
             model_type="bpe",
-            vocab_size=max(size, _RESERVED + 2 * len(counts)),
+            vocab_size=max(size, _RESERVED + 2 * alphabet + 2),
             hard_vocab_limit=False,
             character_coverage=coverage,
             byte_fallback=True,
@@ -59,7 +63,7 @@ class Tokenizer:
 
     def encode(self, lines: Sequence[str]) -> list[list[int]]:
         """Each line's ids, closed by EOS."""
-        return [[*self._encode(squeeze(line)), EOS] for line in lines]
+        return [[*self._encode(tidy(line)), EOS] for line in lines]
 
     def _encode(self, text: str) -> list[int]:
         first, *rest = text.split(_SPACE_MARK)
@@ -72,4 +76,4 @@ class Tokenizer:
 
     def decode(self, rows: Sequence[Sequence[int]]) -> list[str]:
         """One line for each row, whatever bytes a model wrote."""
-        return [squeeze(self._pieces.decode(list(row))) for row in rows]
+        return [tidy(self._pieces.decode(list(row))) for row in rows]

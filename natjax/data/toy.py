@@ -52,7 +52,6 @@ _LEXICON = {
         *_entries(
             "many thanks/thank you/thanks again = vielen Dank/danke schön/danke sehr",
             "good day/hello there/hello again = guten Tag/hallo zusammen/hallo Leute",
-            "excuse me/pardon me/so sorry = tut mir leid/ich bedaure es/ich bedaure das",
         ),
     ],
     "subject_adjective": [None, *_entries("young = jung", "tired = müd", "clever = klug")],
@@ -95,7 +94,10 @@ _LEXICON = {
         ),
     ],
 }
-_ARTICLES = {"subject": {"m": "der", "f": "die", "n": "das"}, "object": {"m": "den", "f": "die", "n": "das"}}
+_ARTICLES = {
+    "subject": {"m": "der", "f": "die", "n": "das"},
+    "object": {"m": "den", "f": "die", "n": "das"},
+}
 
 Meaning = dict[str, Any]
 
@@ -168,5 +170,11 @@ def corpus(pair: tuple[str, str], train: int = 4000, held_out: int = 200) -> Cor
     choices = rng.sample(list(itertools.product(*_LEXICON.values())), train + 2 * held_out)
     meanings = [dict(zip(_LEXICON, choice, strict=True)) for choice in choices]
     pairs = Pairs(*([rng.choice(_sentences(m, side)).text() for m in meanings] for side in pair))
-    val, test, rest = range(held_out), range(held_out, 2 * held_out), range(2 * held_out, len(meanings))
-    return Corpus.of("toy", pair, pairs.take(rest), pairs.take(val), {"test": pairs.take(test)}, True)
+    val, test, rest = (
+        range(held_out),
+        range(held_out, 2 * held_out),
+        range(2 * held_out, len(meanings)),
+    )
+    return Corpus.of(
+        "toy", pair, pairs.take(rest), pairs.take(val), {"test": pairs.take(test)}, True
+    )

@@ -1,6 +1,7 @@
 """Quality: sacreBLEU's scores, and the two faults that parallel decoding is known for."""
 
 import itertools
+import json
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -18,6 +19,14 @@ def _bleu(language: str) -> sacrebleu.BLEU:
 
 def bleu(translations: Sequence[str], references: Sequence[str], language: str) -> float:
     return _bleu(language).corpus_score(translations, [references]).score
+
+
+def bleu_margin(translations: Sequence[str], references: Sequence[str], language: str) -> float:
+    """Half the width of BLEU's 95% bootstrap interval."""
+    metric = _bleu(language)
+    score = metric.corpus_score(translations, [references], n_bootstrap=1000)
+    fields = json.loads(score.format(signature=str(metric.get_signature()), is_json=True))
+    return float(fields.get("confidence_var", 0))  # absent when every resample scores 0
 
 
 def repeated_word_rate(lines: Sequence[str]) -> float:

@@ -26,7 +26,9 @@ def width_for(length: int) -> int:
     return int(round_up(length, 2 ** max((length - 1).bit_length() - 2, 3)))
 
 
-def _groups(lengths: np.ndarray, candidates: int) -> Iterator[tuple[np.ndarray, int, int]]:
+def _groups(
+    lengths: np.ndarray, candidates: int, batch_size: int | None = None
+) -> Iterator[tuple[np.ndarray, int, int]]:
     """(indices, rows, width) for each batch, longest sentences first."""
     slots = 4096 if jax.default_backend() == "cpu" else 65536
     order = np.argsort(-lengths, kind="stable")
@@ -35,7 +37,7 @@ def _groups(lengths: np.ndarray, candidates: int) -> Iterator[tuple[np.ndarray, 
     while len(order):
         width = width_for(lengths[order[0]])
         fitting = max(slots // (width * max(candidates, 2)), 1)
-        rows = min(fitting, enough)
+        rows = min(batch_size or fitting, enough)
         yield order[:rows], rows, width
         order = order[rows:]
 
@@ -58,13 +60,14 @@ class Decoding:
         params: Params,
         sources: Rows,
         search: Search,
+        batch_size: int | None = None,
         report: Callable[[int], None] = lambda done: None,
     ) -> list[list[int]]:
         """The best translation of each source, closed by EOS."""
         teacher = self._teacher.params if self._teacher and search.needs_teacher else None
         results: list[list[int]] = [[] for _ in range(len(sources))]
         done = 0
-        for indices, rows, width in _groups(sources.lengths, search.candidates):
+        for indices, rows, width in _groups(sources.lengths, search.candidates, batch_size):
             ids_BxS = shard_rows(sources.padded(indices, rows, width))
             if search.plans:
                 source, plan, longest = self._call(self._plan, (search,), params, ids_BxS)

@@ -77,7 +77,14 @@ class ModelFolder:
             )
         except UserError:
             raise
-        except (OSError, ValueError, KeyError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
+        except (
+            OSError,
+            ValueError,
+            KeyError,
+            TypeError,
+            RuntimeError,
+            safetensors.SafetensorError,
+        ) as error:
             raise UserError(f"{folder} is damaged ({error!r}). Copy or train it again.") from None
 
     def publish(self, out: Path, metrics: object) -> None:
@@ -107,5 +114,5 @@ def check_destination(out: Path) -> None:
     description = out / "model.json"
     require(
         not in_the_way or (description.is_file() and b'"natjax"' in description.read_bytes()),
-        f"--out {out} holds {', '.join(in_the_way)} but is not a natjax model. Name another folder.",
+        f"--out {out} holds {', '.join(in_the_way)} but no natjax model. Name another folder.",
     )

@@ -45,18 +45,26 @@ class Translator:
         self,
         sources: Sequence[str],
         search: str | Search | None = None,
+        *,
+        batch_size: int | None = None,
         report: Callable[[int], None] = lambda done: None,
     ) -> list[str]:
-        """One translation for each source, in order. A blank line stays blank."""
+        """One translation for each source, in order. A blank line stays blank.
+
+        `batch_size` is the most sentences decoded at once; by default it follows their length.
+        """
+        require(
+            batch_size is None or batch_size > 0, f"batch_size must be above 0, not {batch_size}."
+        )
         search = search if isinstance(search, Search) else self.search(search)
         search.check(self.decoding.model)
         has_teacher = self.folder.teacher is not None
         require(has_teacher or not search.needs_teacher, "This search needs the model's teacher.")
         ids = self.encode(sources)
-        filled = Rows.of([row for row in ids if len(row) > 1])
-        results = self.decoding.translate(self._params, filled, search, report)
+        filled = Rows.of([row for row, line in zip(ids, sources, strict=True) if line.strip()])
+        results = self.decoding.translate(self._params, filled, search, batch_size, report)
         texts = iter(self.folder.tokenizer.decode(results))
-        return [next(texts) if len(row) > 1 else "" for row in ids]
+        return [next(texts) if line.strip() else "" for line in sources]
 
     def score(self, sources: Sequence[str], targets: Sequence[str]) -> list[float]:
         """log p(target | source) in nats: exact, or FlowSeq's importance-weighted estimate."""

@@ -37,7 +37,12 @@ class Latent(nn.Module):
         raise NotImplementedError
 
     def expand(
-        self, source: Source, length_N: jax.Array, width: int, keys_N: jax.Array, spread_N: jax.Array
+        self,
+        source: Source,
+        length_N: jax.Array,
+        width: int,
+        keys_N: jax.Array,
+        spread_N: jax.Array,
     ) -> Canvas:
         """Draw the latent given a length, at a temperature for each row. At 0 nothing is random."""
         raise NotImplementedError

@@ -42,7 +42,9 @@ class Posterior(nn.Module):
         """The mean and the log-variance."""
         # Without whole tokens dropped, z_t would be a code for y_t alone and carry no context.
         dropout = nn.Dropout(self.token_dropout, broadcast_dims=(2,))
-        inputs = dropout(tokens_NxTxD, deterministic=not self.has_rng("dropout")) + slots.inputs_NxTxD
+        inputs = (
+            dropout(tokens_NxTxD, deterministic=not self.has_rng("dropout")) + slots.inputs_NxTxD
+        )
         states = self.stack(inputs, slots.mask_NxT[:, None], source)
         mean, log_variance = (
             nn.Dense(channels, kernel_init=nn.initializers.zeros, name=name)(states)
@@ -75,6 +77,7 @@ class Flow(Latent):
 
     @nn.nowrap
     def warm_up(self) -> tuple[Latent, float] | None:
+        require(self.prior is not None, "Flow.prior cannot be none: it is what translates.")
         return self.clone(prior=None), self.auto_encoding
 
     @property
@@ -95,7 +98,9 @@ class Flow(Latent):
         slots, target_NxT, terms, log_length_N = self.length.infer(
             embedding, source, target_NxT, key, progress
         )
-        mean, log_variance = self.posterior(embedding.tokens(target_NxT), slots, source, self.channels)
+        mean, log_variance = self.posterior(
+            embedding.tokens(target_NxT), slots, source, self.channels
+        )
         if self.prior is None:
             return Inferred(self._written(slots, mean), target_NxT, terms, log_length_N)
 
@@ -110,7 +115,12 @@ class Flow(Latent):
         return Inferred(self._written(slots, z_NxTxZ), target_NxT, terms, log_length_N - kl_N)
 
     def expand(
-        self, source: Source, length_N: jax.Array, width: int, keys_N: jax.Array, spread_N: jax.Array
+        self,
+        source: Source,
+        length_N: jax.Array,
+        width: int,
+        keys_N: jax.Array,
+        spread_N: jax.Array,
     ) -> Canvas:
         assert self.prior is not None, "the auto-encoder cannot translate"
         slots = self.length.slots(source, length_N, width)

@@ -67,7 +67,9 @@ class Length(Latent):
         length_BxK = jnp.take_along_axis(every.length_BxK, class_BxK, 1)
         # Where too few lengths are legal, the best one stands in for the rest.
         legal_BxK = log_prob_BxK > IMPOSSIBLE / 2
-        return jax.tree.map(lambda a: jnp.where(legal_BxK, a, a[:, :1]), Plan(length_BxK, log_prob_BxK))
+        return jax.tree.map(
+            lambda a: jnp.where(legal_BxK, a, a[:, :1]), Plan(length_BxK, log_prob_BxK)
+        )
 
     def infer(
         self,
@@ -94,7 +96,12 @@ class Length(Latent):
         return Inferred(canvas, laid_out, {"length": term}, log_prob_N)
 
     def expand(
-        self, source: Source, length_N: jax.Array, width: int, keys_N: jax.Array, spread_N: jax.Array
+        self,
+        source: Source,
+        length_N: jax.Array,
+        width: int,
+        keys_N: jax.Array,
+        spread_N: jax.Array,
     ) -> Canvas:
         return self.slots(source, length_N, width)
 

@@ -153,7 +153,9 @@ class Level(nn.Module):
             return dense(rms_norm(x, 1.0), w["output"]) + w["output_bias"]
 
         layers: list[Callable[[jax.Array], Mapped]] = [
-            lambda u: actnorm(u, mask_NxT, w["actnorm"]["log_scale"], w["actnorm"]["bias"], inverse),
+            lambda u: actnorm(
+                u, mask_NxT, w["actnorm"]["log_scale"], w["actnorm"]["bias"], inverse
+            ),
             lambda u: (multi_head_linear(u, w["linear"], w["step"] % 2 == 1), jnp.zeros(())),
             lambda u: coupling(u, mask_NxT, changed_TxZ, network, inverse),
         ]

@@ -63,7 +63,9 @@ class Model(nn.Module):
 
     def __call__(self, batch: Batch, progress: jax.Array) -> Terms:
         """The terms of the training loss."""
-        output = self.decoder(self.shared, self.encode(batch.source_BxS), batch.target_BxT, progress)
+        output = self.decoder(
+            self.shared, self.encode(batch.source_BxS), batch.target_BxT, progress
+        )
         tokens = self.decoder.head.loss(self.shared, output.states_BxTxD, output.target_BxT)
         return {"tokens": tokens, **output.terms}
 
@@ -96,4 +98,5 @@ class Model(nn.Module):
             for name, child in children(node).items():
                 visit(child, f"{path}.{name}")
 
-        visit(self, "model")
+        for phase, _ in self.phases():
+            visit(phase, "model")

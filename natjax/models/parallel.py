@@ -19,7 +19,9 @@ class Parallel(Decoder):
     def __call__(
         self, embedding: Embedding, source: Source, target_BxT: jax.Array, progress: jax.Array
     ) -> Output:
-        inferred = self.latent.infer(embedding, source, target_BxT, self.make_rng("noise"), progress)
+        inferred = self.latent.infer(
+            embedding, source, target_BxT, self.make_rng("noise"), progress
+        )
         return Output(self.states(inferred.canvas, source), inferred.target_NxT, inferred.terms)
 
     def states(self, canvas: Canvas, source: Source) -> jax.Array:
@@ -33,7 +35,9 @@ class Parallel(Decoder):
         def log_weight(decoder: Parallel, key: jax.Array) -> jax.Array:
             inferred = decoder.latent.infer(embedding, source, target_NxT, key, 1.0)
             states = decoder.states(inferred.canvas, source)
-            return decoder.head.score(embedding, states, inferred.target_NxT) + inferred.log_weight_N
+            return (
+                decoder.head.score(embedding, states, inferred.target_NxT) + inferred.log_weight_N
+            )
 
         # Only what depends on the key is mapped, so the posterior runs once for all draws.
         each_draw = nn.vmap(log_weight, variable_axes={"params": None})

@@ -91,5 +91,7 @@ def _commit() -> str | None:
     checkout = Path(__file__).parents[2]
     if not (checkout / ".git").exists():
         return None
-    described = subprocess.getoutput(f"git -C {shlex.quote(str(checkout))} describe --always --dirty")
+    described = subprocess.getoutput(
+        f"git -C {shlex.quote(str(checkout))} describe --always --dirty"
+    )
     return described if " " not in described else None

@@ -58,7 +58,7 @@ class Experiment:
         )
 
     def evaluations(self, data: Tokenize) -> list[Evaluate]:
-        """Every search on every test set, or on the validation set where there is none."""
+        """Every search on every test set."""
         trained, teacher = self.train(data), self.teacher.train(data) if self.teacher else None
         return [
             Evaluate(
@@ -70,6 +70,6 @@ class Experiment:
                 split,
                 name,
             )
-            for split, pairs in (data.corpus.tests or {"val": data.corpus.val}).items()
+            for split, pairs in data.corpus.scored.items()
             for name, search in self.usable_searches().items()
         ]

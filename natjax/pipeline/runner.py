@@ -78,16 +78,23 @@ class Run:
         require(isinstance(experiment, Experiment), f"{name} must return an Experiment.")
         given = {"epochs": epochs, "steps": steps, "seed": seed}
         changes = {field: value for field, value in given.items() if value is not None}
-        experiment = spec.rewrite(experiment, Schedule, **({"steps": None} if epochs else {}) | changes)
+        experiment = spec.rewrite(
+            experiment, Schedule, **({"steps": None} if epochs else {}) | changes
+        )
         for setting in settings:
             if not setting.startswith(("size.", "data.")):
                 experiment = spec.override(experiment, setting)
 
         words = [Path(name).stem, corpus.label, *corpus.pair, size]
-        if changes or settings:
+        if changes or settings or name not in shipped():
             # A variant must not replace the plain run's model.
             words.append(spec.fingerprint((experiment, tokenized))[:6])
         return cls(experiment, tokenized, "-".join(words))
+
+    @property
+    def title(self) -> str:
+        corpus = self.data.corpus
+        return f"{self.experiment.label} on {corpus.label} {'-'.join(corpus.pair)}"
 
     def outline(self, cache: Cache) -> list[str]:
         """A line for each stage, saying whether it is cached."""
@@ -99,7 +106,7 @@ class Run:
         check_destination(out)
         keep_compilations()
         corpus, experiment = self.data.corpus, self.experiment
-        say(f"{experiment.label} on {corpus.label} {'-'.join(corpus.pair)}, {len(corpus.train.sources)} pairs:")
+        say(f"{self.title}, {len(corpus.train.sources)} pairs:")
         say("".join(f"  {line}\n" for line in self.outline(cache)))
 
         trained, evaluations = experiment.train(self.data), experiment.evaluations(self.data)
@@ -117,6 +124,8 @@ class Run:
             metrics["scores"].setdefault(stage.split, {})[stage.search_name] = scores
 
         teacher = next((stage.teacher.load(cache) for stage in evaluations if stage.teacher), None)
+        if teacher and experiment.teacher:
+            teacher = dataclasses.replace(teacher, searches=experiment.teacher.usable_searches())
         searches = experiment.usable_searches()
         model = dataclasses.replace(trained.load(cache), searches=searches, teacher=teacher)
         model.publish(out, metrics)

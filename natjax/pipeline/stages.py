@@ -74,7 +74,7 @@ class Tokenize(Stage):
 
 @dataclass(frozen=True)
 class Distill(Stage):
-    """Sequence-level distillation (Kim and Rush 2016): the teacher's output replaces each target."""
+    """Sequence-level distillation (Kim and Rush 2016): the teacher writes the targets."""
 
     teacher: "Train"
     search: Search
@@ -88,11 +88,13 @@ class Distill(Stage):
         decoding = Decoding(trained.model, decoding_precision())
         params = decoding.prepare(trained.params)
         with progress("distilling", len(sources)) as report:
-            targets = decoding.translate(params, sources, self.search, report)
+            targets = decoding.translate(params, sources, self.search, report=report)
         # Where the teacher wrote nothing or ran on, the reference is the better lesson.
         references = Rows.load(cache.path(data) / "targets.npz")
         longest = references.lengths.max()
-        usable = [row if 1 < len(row) <= longest else references[i] for i, row in enumerate(targets)]
+        usable = [
+            row if 1 < len(row) <= longest else references[i] for i, row in enumerate(targets)
+        ]
         Rows.of(usable).save(folder / "targets.npz")
 
 
@@ -111,7 +113,8 @@ class Train(Stage):
     def describe(self) -> str:
         schedule = self.schedule
         length = f"{schedule.steps} steps" if schedule.steps else f"{schedule.epochs:g} epochs"
-        return f"Training {self.label} for {length} on {'distilled' if self.distilled else 'raw'} targets"
+        targets = "distilled" if self.distilled else "raw"
+        return f"Training {self.label} for {length} on {targets} targets"
 
     def load(self, cache: Cache) -> ModelFolder:
         return ModelFolder.read(cache.path(self))
@@ -138,7 +141,10 @@ class Train(Stage):
         chosen = [i for i, row in enumerate(val_ids) if len(row) <= MAX_PIECES]
         require(bool(chosen), f"Every validation line is longer than {MAX_PIECES} pieces.")
         chosen = chosen[:: math.ceil(len(chosen) / _VALIDATION_PAIRS)]
-        val_sources, references = Rows.of([val_ids[i] for i in chosen]), corpus.val.take(chosen).targets
+        val_sources, references = (
+            Rows.of([val_ids[i] for i in chosen]),
+            corpus.val.take(chosen).targets,
+        )
         decoding = Decoding(model, decoding_precision())
 
         def validate(params: Params) -> float:
@@ -149,7 +155,9 @@ class Train(Stage):
         say(f"  {training.steps} steps in {training_precision()} on {hardware()}")
         params, standing = training.run(self._inherited(cache))
         searches = {"validation": self.validation}
-        ModelFolder(Trained(model, params), tokenizer, corpus.pair, corpus.is_toy, searches).write(folder)
+        ModelFolder(Trained(model, params), tokenizer, corpus.pair, corpus.is_toy, searches).write(
+            folder
+        )
         figures = dataclasses.asdict(standing) | {
             "weights": sum(leaf.size for leaf in jax.tree.leaves(params)),
             "hardware": hardware(),
@@ -185,7 +193,7 @@ class Evaluate(Stage):
         translator, (sources, references) = Translator(model), self.pairs
         with progress("translating", len(sources)) as report:
             began = time.perf_counter()
-            translations = translator.translate(sources, self.search, report)
+            translations = translator.translate(sources, self.search, report=report)
             seconds = time.perf_counter() - began - translator.decoding.compile_seconds
         write_lines(folder / "translations.txt", translations)
         figures = metrics.quality(sources, translations, references, model.pair, model.is_toy)

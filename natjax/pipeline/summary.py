@@ -40,7 +40,7 @@ def summary(run: Run, cache: Cache, metrics: dict[str, Any], out: Path) -> list[
         lines += [f"  {source}", f"  -> {output}{verdict}"]
 
     for split, searches in metrics["scores"].items():
-        lines += ["", f"{run.experiment.label} on {corpus.label} {'-'.join(corpus.pair)}, {split}:"]
+        lines += ["", f"{run.title}, {split}:"]
         for name, figures in searches.items():
             speed = f"{figures['sentences_per_second']:.0f} sentences/s"
             lines.append(f"  {name:<8} {describe(figures)}, {speed}")
@@ -51,10 +51,11 @@ def summary(run: Run, cache: Cache, metrics: dict[str, Any], out: Path) -> list[
     training = metrics["training"]
     # Under `make`, the command is in an environment that is not on the PATH.
     command = "natjax" if which("natjax") else shlex.join([sys.executable, "-m", "natjax"])
+    sentence = shlex.quote(first.pairs.sources[0])
     return [
         *lines,
         "",
         f"{training['weights'] / 1e6:.2f}M weights, trained in {duration(training['seconds'])} "
         f"on {training['hardware']}. The model is in {out}. Next, try:",
-        f"  echo {shlex.quote(first.pairs.sources[0])} | {command} translate {shlex.quote(str(out))}",
+        f"  echo {sentence} | {command} translate {shlex.quote(str(out))}",
     ]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import orbax.checkpoint as ocp
 
-from natjax.training.step import State
 from natjax.structs import Params
+from natjax.training.step import State
 
 
 @dataclasses.dataclass

@@ -40,7 +40,7 @@ class Training:
         return self.schedule.steps or math.ceil(self.schedule.epochs * self.batches.per_epoch)
 
     def run(self, inherited: Params) -> tuple[Params, Standing]:
-        """Train from `inherited` weights, if any, and return those with the best validation BLEU."""
+        """Train from any `inherited` weights, and return those with the best validation BLEU."""
         with closing(Checkpoints(self.folder / "checkpoints")) as checkpoints:
             standing = checkpoints.standing()
             if standing.step:
@@ -74,7 +74,7 @@ class Training:
         first = shard_rows(next(self.batches.starting_at(steps.start)))
         params = complete(model, params, first, schedule.seed)
         state: State = replicate(fresh_state(schedule.weight_decay, params))
-        best = jax.device_get(state.params)
+        best = jax.tree.map(np.array, state.params)
         if standing.step > steps.start:
             state, best = checkpoints.restore(state)
 
@@ -86,10 +86,14 @@ class Training:
         pending: list[Terms] = []
         saved = time.monotonic()
         with progress("training", self.steps, standing.step) as report:
-            for step, (batch, tokens) in zip(range(standing.step, steps.stop), stream, strict=False):
+            for step, (batch, tokens) in zip(
+                range(standing.step, steps.stop), stream, strict=False
+            ):
                 rate = schedule.rate(step, self.steps, steps.start)
                 clock = Clock(schedule.seed, step, rate, (step - steps.start) / len(steps))
-                state, terms = train_step(model, schedule.weight_decay, precision, state, batch, clock)
+                state, terms = train_step(
+                    model, schedule.weight_decay, precision, state, batch, clock
+                )
                 pending.append(terms)
                 standing.step = step + 1
                 standing.target_tokens += tokens

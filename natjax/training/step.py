@@ -10,7 +10,7 @@ import optax
 from natjax.layers.products import in_precision
 from natjax.models.model import Model
 from natjax.structs import Batch, Params, Terms
-from natjax.training.schedule import optimizer
+from natjax.training.optimizer import optimizer
 
 
 class State(NamedTuple):

@@ -1,0 +1,74 @@
+"""What holds for every shipped experiment, trained at toy size."""
+
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+import natjax
+from natjax.data.batching import Rows
+from natjax.data.text import read_lines
+from natjax.pipeline.runner import shipped
+from natjax.structs import Batch
+
+
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in shipped()],
+)
+def trained(request, train_toy):
+    return train_toy(request.param)
+
+
+@pytest.fixture(scope="module")
+def translator(trained, tmp_path_factory):
+    moved = shutil.copytree(trained.folder, tmp_path_factory.mktemp("moved") / "model")
+    return natjax.load(moved, precision="float32")
+
+
+def test_the_loss_falls(trained):
+    stage = trained.cache.path(trained.run.experiment.train(trained.run.data))
+    losses = [json.loads(line)["loss"] for line in read_lines(stage / "metrics.jsonl")]
+    assert losses[-1] < 0.5 * losses[0]
+
+
+def test_every_search_learns_the_toy_grammar_from_raw_targets(trained):
+    for figures in trained.metrics["scores"]["test"].values():
+        assert figures["right"] >= 0.9
+
+
+def test_a_saved_model_reloads_and_translates_as_it_did(trained):
+    translator = natjax.load(trained.folder)
+    for stage in trained.run.experiment.evaluations(trained.run.data)[:2]:
+        expected = read_lines(trained.cache.path(stage) / "translations.txt")
+        assert translator.translate(stage.pairs.sources, stage.search_name) == expected
+
+
+def test_padding_and_batch_size_change_no_translation(trained, translator):
+    sources = trained.run.data.corpus.val.sources[:12]
+    long = f"{sources[0]} {sources[1]}"
+    for search in translator.folder.searches:
+        alone = [translator.translate([source], search)[0] for source in sources]
+        assert translator.translate([long, *sources[::-1]], search)[:0:-1] == alone
+
+
+def test_padding_changes_no_loss_term(trained, translator):
+    model, params = translator.folder.trained
+    sides = [Rows.of(translator.encode(side)) for side in trained.run.data.corpus.val]
+
+    def terms(rows, width):
+        batch = Batch(*(side.padded(np.arange(5), rows, width) for side in sides))
+        found = jax.jit(model.apply)(
+            {"params": params}, batch, 1.0, rngs={"noise": jax.random.key(0)}
+        )
+        return np.array(jax.tree.leaves(found))
+
+    np.testing.assert_allclose(terms(5, 16), terms(7, 24), rtol=1e-3)
+
+
+def test_a_right_translation_outscores_another_sentences(trained, translator):
+    sources, targets = (side[:8] for side in trained.run.data.corpus.val)
+    scores = np.array(translator.score(sources * 2, targets + targets[1:] + targets[:1]))
+    assert (scores[:8] > scores[8:]).all() and (scores[8:] < 0).all()
