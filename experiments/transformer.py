@@ -16,5 +16,6 @@ from natjax.search.left_to_right import Beam, Greedy
 
 def experiment(data: Tokenize, size: Size) -> Experiment:
     model = Model(size.encoder(), LeftToRight(size.stack(), Softmax()))
-    searches = {"beam": Beam(), "greedy": Greedy()}
-    return Experiment("transformer", model, size.scheduled(data), searches)
+    return Experiment(
+        "transformer", model, size.scheduled(data), {"beam": Beam(), "greedy": Greedy()}
+    )

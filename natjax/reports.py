@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -105,7 +105,7 @@ def device(
 
         # A TPU belongs to one process at a time.
         with ThreadPoolExecutor(1 if machine.get("backend") == "tpu" else 3) as workers:
-            jobs = [
+            jobs: list[Future[Any]] = [
                 workers.submit(train, "transformer"),
                 workers.submit(
                     part, "tests", _TRAINING_SHARE, "-m", "pytest", "-q", "-m", "device"

@@ -136,7 +136,8 @@ def _clauses(meaning: Meaning, language: str) -> Iterator[tuple[Tree, ...]]:
 def _sentences(meaning: Meaning, language: str) -> list[Tree]:
     """Every right way to say a meaning."""
     wordings = getattr(meaning["opener"], language) if meaning["opener"] else ()
-    openers = [(_phrase("INTJ", wording), ",") for wording in wordings] or [()]
+    openers: list[list[Tree | str]]
+    openers = [[_phrase("INTJ", wording), ","] for wording in wordings] or [[]]
     clauses = list(_clauses(meaning, language))
     return [Tree("S", (*opener, *clause, ".")) for opener in openers for clause in clauses]
 

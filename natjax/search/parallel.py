@@ -106,6 +106,7 @@ class ImportanceWeighted(_Rescore):
     def judge(
         self, model: Model, teacher: Model | None, source: Source, tokens_NxT: jax.Array
     ) -> jax.Array:
+        assert isinstance(model.decoder, Parallel)
         return model.decoder.score(model.shared, source, tokens_NxT, self.draws)
 
     def passes(self, length: int) -> int:
@@ -122,7 +123,7 @@ def _one_pass(
     candidate_N = jnp.arange(rows) % (rows // len(source.ids_BxS))
     keys_N = for_candidates(source.keys(jax.random.key(seed)), rows)
     keys_N = jax.vmap(jax.random.fold_in)(keys_N, candidate_N)
-    canvas = decoder.latent.expand(source, length_N, width, keys_N, jnp.resize(spread_R, rows))
+    canvas = decoder.latent.expand(source, length_N, width, keys_N, jnp.resize(spread_R, (rows,)))
 
     best_NxT = decoder.head.predict(model.shared, decoder.states(canvas, source))
     tokens_NxT = jnp.where(canvas.mask_NxT, best_NxT, EOS)

@@ -85,11 +85,12 @@ SHARDED = """
 import json, sys, natjax, natjax.data.toy
 from natjax import runtime
 from natjax.data.batching import Batches, Rows
+from natjax.layers.transformer import Block
 from natjax.training import step
 
 translator = natjax.load(sys.argv[1])
 sources, targets = natjax.data.toy.corpus(("en", "de")).val
-model = natjax.spec.rewrite(translator.folder.trained.model, natjax.layers.transformer.Block, dropout=0.1)
+model = natjax.spec.rewrite(translator.folder.trained.model, Block, dropout=0.1)
 sides = [Rows.of(translator.encode(side)) for side in (sources, targets)]
 state = runtime.replicate(step.fresh_state(0.1, translator.folder.trained.params))
 losses = []
