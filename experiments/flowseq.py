@@ -25,7 +25,7 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
     return Experiment(
         "flowseq",
         published(size) if as_published else compact(size),
-        size.scheduled(data, longer=2),
+        size.scheduled(data, longer=1.4),
         {"argmax": Argmax(), "npd": NoisyParallel(), "iwd": ImportanceWeighted()},
         teacher=transformer.experiment(data, size),
         inherit=not as_published,
@@ -34,12 +34,13 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
 
 def compact(size: Size) -> Model:
     """A narrow latent and a short flow, both resting on a draft that reads the source for them."""
-    width, half = size.block.width, max(size.layers // 2, 1)
+    width = size.block.width
+    draft, posterior, decoder = (size.stack(max(size.layers * n // 4, 1)) for n in (2, 1, 3))
     prior = Prior(Block(width // 2, width, 2), steps=(6, 2), head_size=4, reads_source=False)
     latent = Flow(
-        Length(size.stack(half)), Posterior(size.stack(half)), prior, channels=8, kl_weight=0.25
+        Length(draft), Posterior(posterior), prior, 8, auto_encoding=0.03, annealing=0.1, kl_weight=0.6
     )
-    return Model(size.encoder(), Parallel(size.stack(half), Softmax(), latent))
+    return Model(size.encoder(), Parallel(decoder, Softmax(), latent))
 
 
 def published(size: Size) -> Model:

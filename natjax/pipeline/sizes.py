@@ -35,7 +35,7 @@ class Size:
     def scheduled(self, data: Tokenize, longer: float = 1) -> Schedule:
         """The size's schedule, `longer` times as long as a Transformer's on this corpus."""
         epochs = min(self.examples / max(len(data.corpus.train.sources), 1), _MAX_EPOCHS)
-        return dataclasses.replace(self.schedule, epochs=max(round(epochs * longer), 1))
+        return dataclasses.replace(self.schedule, epochs=float(max(round(epochs * longer), 1)))
 
 
 SIZES = {
@@ -46,7 +46,7 @@ SIZES = {
             Block(64, 128, 4),
             2,
             1000,
-            16_000,
+            20_000,
             Schedule(batch_tokens=768, shapes=1, learning_rate=8e-3, validations=2),
         ),
         Size("tiny", Block(128, 256, 4, 0.1), 4, 8000, 290_000, Schedule()),
