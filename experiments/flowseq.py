@@ -37,8 +37,17 @@ def compact(size: Size) -> Model:
     width = size.block.width
     draft, posterior, decoder = (size.stack(max(size.layers * n // 4, 1)) for n in (2, 1, 3))
     prior = Prior(Block(width // 2, width, 2), steps=(6, 2), head_size=4, reads_source=False)
+    # At a weight of 1 a short run leaves z unused. The toy's translations are all equally likely,
+    # so there z must carry more.
+    kl_weight = 0.25 if size.label == "toy" else 0.6
     latent = Flow(
-        Length(draft), Posterior(posterior), prior, 8, auto_encoding=0.03, annealing=0.1, kl_weight=0.6
+        Length(draft),
+        Posterior(posterior),
+        prior,
+        8,
+        auto_encoding=0.03,
+        annealing=0.1,
+        kl_weight=kl_weight,
     )
     return Model(size.encoder(), Parallel(decoder, Softmax(), latent))
 

@@ -24,18 +24,20 @@ def progress(label: str, total: int, start: int = 0) -> Iterator[Callable[[int],
     """A bar with the time left; in a log file, a line a minute. Call it with the count done."""
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     live = _console.is_terminal
-    began = logged = time.monotonic()
+    logged, done_then = time.monotonic(), start
     with Progress(
         *columns, console=_console, transient=True, disable=not live, redirect_stdout=False
     ) as bar:
         task = bar.add_task(label, total=total, completed=start)
 
         def update(done: int) -> None:
-            nonlocal logged
+            nonlocal logged, done_then
             bar.update(task, completed=done)
-            if not live and done > start and time.monotonic() - logged > _LOG_SECONDS:
-                logged = time.monotonic()
-                left = (logged - began) * (total - done) / (done - start)
+            elapsed = time.monotonic() - logged
+            if not live and done > done_then and elapsed > _LOG_SECONDS:
+                # From the latest pace, since the start is mostly compilation.
+                left = elapsed * (total - done) / (done - done_then)
+                logged, done_then = time.monotonic(), done
                 say(f"  {label} {done}/{total}, {duration(left)} left")
 
         yield update

@@ -1,6 +1,8 @@
 """The devices: their mesh, their precision, and the cache of what was compiled for them."""
 
+import ctypes
 import os
+import platform
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +57,12 @@ def hardware() -> str:
         return f"{jax.local_device_count()} x {jax.local_devices()[0].device_kind}"
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return f"{_cpu_info('model name') or 'CPU'}, {cores} core{'' if cores == 1 else 's'}"
+
+
+def trim_heap() -> None:
+    """Hand back what a compilation freed. glibc keeps it otherwise: 0.6 GB for one FlowSeq step."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def cache_folder() -> Path:

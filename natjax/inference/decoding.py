@@ -10,7 +10,7 @@ import numpy as np
 from natjax.data.batching import Rows
 from natjax.layers.products import in_precision
 from natjax.models.model import Model
-from natjax.runtime import replicate, shard_rows
+from natjax.runtime import replicate, shard_rows, trim_heap
 from natjax.search.base import Search
 from natjax.structs import EOS, Params, Plan, Source, round_up
 
@@ -97,6 +97,7 @@ class Decoding:
             began = time.perf_counter()
             jitted = jax.jit(function, static_argnums=range(len(static)))
             self._compiled[key] = jitted.lower(*static, *arrays).compile()
+            trim_heap()
             self.compile_seconds += time.perf_counter() - began
         return self._compiled[key](*arrays)
 

@@ -62,6 +62,8 @@ class Length(Latent):
         return Plan(length_BxC, jax.nn.log_softmax(logits_BxC))
 
     def propose(self, source: Source, count: int) -> Plan:
+        classes = 2 * self.reach + 1
+        require(count <= classes, f"The model tells {classes} lengths apart; ask for no more.")
         every = self.distribution(source)
         log_prob_BxK, class_BxK = jax.lax.top_k(every.log_prob_BxK, count)
         length_BxK = jnp.take_along_axis(every.length_BxK, class_BxK, 1)

@@ -154,6 +154,7 @@ class Train(Stage):
         training = Training(model, schedule, batches, validate, folder)
         say(f"  {training.steps} steps in {training_precision()} on {hardware()}")
         params, standing = training.run(self._inherited(cache))
+        jax.clear_caches()  # the compiled steps are large, and no later stage uses them
         searches = {"validation": self.validation}
         ModelFolder(Trained(model, params), tokenizer, corpus.pair, corpus.is_toy, searches).write(
             folder

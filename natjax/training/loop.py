@@ -3,7 +3,7 @@
 import itertools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +15,7 @@ from natjax.console import duration, progress, say
 from natjax.data.batching import Batches, ahead
 from natjax.errors import require
 from natjax.models.model import Model
-from natjax.runtime import replicate, shard_rows, training_precision
+from natjax.runtime import replicate, shard_rows, training_precision, trim_heap
 from natjax.structs import PAD, Params, Terms
 from natjax.training.checkpoints import Checkpoints, Standing
 from natjax.training.log import Log
@@ -69,39 +69,21 @@ class Training:
         log: Log,
     ) -> Params:
         """A phase starts with a fresh optimizer. Only the last one is validated."""
-        schedule, precision = self.schedule, training_precision()
-        began = time.monotonic() - standing.seconds
+        began, saved = time.monotonic() - standing.seconds, time.monotonic()
         first = shard_rows(next(self.batches.starting_at(steps.start)))
-        params = complete(model, params, first, schedule.seed)
-        state: State = replicate(fresh_state(schedule.weight_decay, params))
+        params = complete(model, params, first, self.schedule.seed)
+        state: State = replicate(fresh_state(self.schedule.weight_decay, params))
         best = jax.tree.map(np.array, state.params)
         if standing.step > steps.start:
             state, best = checkpoints.restore(state)
 
         is_last = steps.stop == self.steps
-        marks = np.linspace(steps.start, steps.stop, schedule.validations + 1)[1:]
-        validations = set(np.ceil(marks).astype(int)) if is_last else set()
-        hosted = self.batches.starting_at(standing.step)
-        stream = ahead((shard_rows(b), int((b.target_BxT != PAD).sum())) for b in hosted)
-        pending: list[Terms] = []
-        saved = time.monotonic()
+        marks = np.linspace(steps.start, steps.stop, self.schedule.validations + 1)[1:]
+        validations = {math.ceil(mark) for mark in marks} if is_last else set()
+        pauses = {*range(0, steps.stop, LOG_STEPS), *validations, steps.stop}
+        stretches = self._stretches(model, steps, state, standing, pauses)
         with progress("training", self.steps, standing.step) as report:
-            for step, (batch, tokens) in zip(
-                range(standing.step, steps.stop), stream, strict=False
-            ):
-                rate = schedule.rate(step, self.steps, steps.start)
-                clock = Clock(schedule.seed, step, rate, (step - steps.start) / len(steps))
-                state, terms = train_step(
-                    model, schedule.weight_decay, precision, state, batch, clock
-                )
-                pending.append(terms)
-                standing.step = step + 1
-                standing.target_tokens += tokens
-                milestone = standing.step in validations or standing.step == steps.stop
-                if standing.step % LOG_STEPS and not milestone:
-                    continue
-
-                record, pending = _means(pending, standing.step), []
+            for state, record in stretches:
                 if standing.step in validations:
                     record["val_bleu"] = self.validate(state.params)
                     if record["val_bleu"] >= standing.val_bleu:
@@ -110,12 +92,37 @@ class Training:
                     figures = ", ".join(f"{name} {value:.2f}" for name, value in record.items())
                     say(f"  step {standing.step}: {figures} ({duration(time.monotonic() - began)})")
                 standing.seconds = time.monotonic() - began
+                rate = self.schedule.rate(standing.step - 1, self.steps, steps.start)
                 log.write(standing.step, **record, learning_rate=rate, seconds=standing.seconds)
                 report(standing.step)
                 if standing.step == steps.stop or time.monotonic() - saved > CHECKPOINT_SECONDS:
                     checkpoints.save(state, best, standing)
                     saved = time.monotonic()
         return best if is_last else state.params
+
+    def _stretches(
+        self, model: Model, steps: range, state: State, standing: Standing, pauses: set[int]
+    ) -> Iterator[tuple[State, dict[str, float]]]:
+        """Step without waiting for the device, and give the state and mean losses at each pause."""
+        schedule, precision = self.schedule, training_precision()
+        hosted = self.batches.starting_at(standing.step)
+        stream = ahead((shard_rows(b), int((b.target_BxT != PAD).sum())) for b in hosted)
+        pending: list[Terms] = []
+        shapes: set[tuple[int, int]] = set()
+        for step in range(standing.step, steps.stop):
+            batch, tokens = next(stream)
+            rate = schedule.rate(step, self.steps, steps.start)
+            clock = Clock(schedule.seed, step, rate, (step - steps.start) / len(steps))
+            state, terms = train_step(model, schedule.weight_decay, precision, state, batch, clock)
+            if batch.source_BxS.shape not in shapes:
+                shapes.add(batch.source_BxS.shape)
+                trim_heap()
+            pending.append(terms)
+            standing.step += 1
+            standing.target_tokens += tokens
+            if standing.step in pauses:
+                yield state, _means(pending, standing.step)
+                pending.clear()
 
 
 def _means(pending: list[Terms], step: int) -> dict[str, float]:

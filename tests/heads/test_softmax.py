@@ -14,7 +14,7 @@ TARGET = np.array([[4, 8, 3], [5, 3, 0]])
 
 def cross_entropy(smoothing):
     labels = optax.smooth_labels(np.eye(9)[TARGET], smoothing)
-    return optax.softmax_cross_entropy(STATES @ TABLE.T, labels) * (TARGET != 0)
+    return np.asarray(optax.softmax_cross_entropy(STATES @ TABLE.T, labels)) * (TARGET != 0)
 
 
 def test_the_loss_is_smoothed_and_the_score_is_not():

@@ -75,6 +75,6 @@ def test_the_importance_weighted_score_converges_to_the_integral_over_z(fresh, s
             decoder.score(model.shared, source, target_1xT, 8000),
         )
 
-    total_mass, integral, estimate = both(params)
+    total_mass, integral, estimate = jax.device_get(both(params))
     assert total_mass == pytest.approx(0, abs=1e-3)
     assert estimate[0] == pytest.approx(integral, abs=0.05)

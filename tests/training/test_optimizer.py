@@ -15,7 +15,7 @@ def test_block_matrices_are_orthogonalised_and_the_rest_gets_adams_sign_step():
         "embedding": rng.normal(size=(5, 8)).astype("f"),
     }
     params, made = jax.tree.map(np.zeros_like, gradients), optimizer(0.1)
-    updates, _ = jax.jit(made.update)(gradients, made.init(params), params)
+    updates, _ = jax.device_get(jax.jit(made.update)(gradients, made.init(params), params))
 
     for name in "abc":
         u, _, v = np.linalg.svd(gradients["blocks"][name], full_matrices=False)
