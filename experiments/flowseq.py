@@ -25,7 +25,7 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
     return Experiment(
         "flowseq",
         published(size) if as_published else compact(size),
-        size.scheduled(data, longer=1.4),
+        size.scheduled(data, longer=2.5 if size.label == "toy" else 1.4),
         {"argmax": Argmax(), "npd": NoisyParallel(), "iwd": ImportanceWeighted()},
         teacher=transformer.experiment(data, size),
         inherit=not as_published,

@@ -46,8 +46,9 @@ SIZES = {
             Block(64, 128, 4),
             2,
             1000,
-            20_000,
-            Schedule(batch_tokens=768, shapes=1, learning_rate=8e-3, validations=2),
+            16_000,
+            # One validation: BLEU against one of many right translations cannot rank weights.
+            Schedule(batch_tokens=768, shapes=1, learning_rate=0.014, validations=1),
         ),
         Size("tiny", Block(128, 256, 4, 0.1), 4, 8000, 290_000, Schedule()),
         Size(
