@@ -20,7 +20,12 @@ def decode_lines(stream: Iterable[bytes], name: str) -> Iterator[str]:
             line = raw.decode("utf-8-sig")
         except UnicodeDecodeError:
             raise UserError(f"{name}, line {number}, is not UTF-8. Save it as UTF-8.") from None
-        yield line.rstrip("\r\n")
+        text = line.rstrip("\r\n")
+        if number == 1 and "\r" in text and not line.endswith("\n"):
+            raise UserError(
+                f"{name} has only carriage returns as line ends. Save it with LF or CRLF."
+            )
+        yield text
 
 
 def read_lines(path: Path) -> list[str]:

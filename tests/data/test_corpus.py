@@ -40,8 +40,9 @@ def test_files_read_the_same_however_they_were_saved(tmp_path, name, content):
     [
         ("a", "ok\nGrüße\n".encode("latin-1"), "a, line 2, is not UTF-8"),
         ("a.gz", gzip.compress(b"text\n" * 99)[:-9], "Cannot read .*a.gz"),
+        ("a", b"one\rtwo\r", "only carriage returns"),
     ],
-    ids=["latin-1", "cut"],
+    ids=["latin-1", "cut", "cr"],
 )
 def test_unreadable_files_are_named(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
