@@ -5,6 +5,7 @@ import hashlib
 import importlib.util
 import inspect
 import json
+import pkgutil
 import sys
 import types
 import typing
@@ -23,6 +24,13 @@ def part(cls: type[T]) -> type[T]:
     """Allow a dataclass or Linen module to be named in a model folder."""
     _PARTS[_name(cls)] = cls
     return cls
+
+
+def register_parts(*packages: types.ModuleType) -> None:
+    """Import every module of these packages, which is what makes their parts known."""
+    for package in packages:
+        for module in pkgutil.iter_modules(package.__path__):
+            importlib.import_module(f"{package.__name__}.{module.name}")
 
 
 def _is_custom(cls: type) -> bool:

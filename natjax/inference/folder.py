@@ -10,13 +10,10 @@ import numpy as np
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from natjax import __version__, spec
+from natjax import __version__, heads, latents, layers, models, search, spec
 from natjax.data.tokenizer import Tokenizer
 from natjax.errors import UserError, require
 from natjax.inference.decoding import Trained
-
-# Importing a part's module is what lets a folder name it.
-from natjax.search import left_to_right, parallel  # noqa: F401
 from natjax.search.base import Search
 
 FORMAT = 1
@@ -57,6 +54,7 @@ class ModelFolder:
             (folder / "model.json").is_file(),
             f"{folder} is not a model folder: it has no model.json. `natjax train` makes one.",
         )
+        spec.register_parts(layers, heads, latents, models, search)
         try:
             description = json.loads((folder / "model.json").read_bytes())
             require(

@@ -98,7 +98,7 @@ for i, batch in zip(range(3), Batches(*sides, 112, 1, model.decoder.multiple, 0)
     batch = runtime.shard_rows(batch)
     state, terms = step.train_step(model, 0.1, "float32", state, batch, step.Clock(0, i, 1e-3, 1.0))
     losses.append(float(step.objective(terms)))
-shards = len({shard.index for shard in batch.source_BxS.addressable_shards})
+shards = len({shard.index[0].start for shard in batch.source_BxS.addressable_shards})
 print(json.dumps([shards, losses, translator.translate(sources[:13])]))
 """
 
