@@ -1,4 +1,4 @@
-# Every target sets up what it needs in .venv. EXTRA=cuda or EXTRA=tpu adds an accelerator's JAX.
+# Every target sets up what it needs in .venv. EXTRA=cuda,syntax adds those of pyproject.toml's extras.
 PYTHON ?= python3
 EXP ?= flowseq
 
@@ -11,7 +11,7 @@ REQUIREMENTS := -r requirements.txt $(if $(EXTRA),-e ".[$(EXTRA)]")
 given = $(if $(filter command line,$(origin $(1))),$(2) "$($(1))")
 OPTIONS = $(call given,DATA,--data) $(call given,PAIR,--pair) $(call given,SIZE,--size) $(ARGS)
 
-.PHONY: install train test lint bench device-report
+.PHONY: install train sweep test test-all lint bench scale recipes device-report
 
 install: $(INSTALLED)
 
@@ -26,7 +26,13 @@ $(INSTALLED): pyproject.toml requirements.txt
 train: $(INSTALLED)
 	@$(BIN)/natjax train "$(EXP)" $(OPTIONS)
 
+sweep: $(INSTALLED)
+	@$(BIN)/natjax sweep "$(if $(filter command line,$(origin EXP)),$(EXP),latents)" $(OPTIONS)
+
 test: $(INSTALLED)
+	$(BIN)/python -m pytest -q -n 2 --dist loadgroup -m "not slow" $(ARGS)
+
+test-all: $(INSTALLED)
 	$(BIN)/python -m pytest -q -n 2 --dist loadgroup $(ARGS)
 
 lint: $(INSTALLED)
@@ -37,8 +43,11 @@ lint: $(INSTALLED)
 bench: $(INSTALLED)
 	@$(BIN)/python -m natjax.reports bench $(OPTIONS)
 
+scale recipes: $(INSTALLED)
+	@$(BIN)/python -m natjax.reports $@ $(ARGS)
+
 # An accelerator's image usually has its own JAX and may have no network, so use its Python if it will do.
 device-report:
-	@if $(PYTHON) -c 'import natjax.reports, natjax.training.loop, pytest, hypothesis' 2>/dev/null; \
+	@if $(PYTHON) -c 'import natjax.reports.device, natjax.training.loop, pytest, hypothesis' 2>/dev/null; \
 	then python=$(PYTHON); else $(MAKE) install && python=$(BIN)/python; fi && \
 	$$python -m natjax.reports device $(OPTIONS)

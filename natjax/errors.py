@@ -8,6 +8,14 @@ class UserError(ValueError):
     """Bad input or settings. The message names the cause and the way out, on one line."""
 
 
+class Unavailable(UserError):
+    """Something optional is not installed. A sweep skips the entry and goes on."""
+
+
+class Busy(Exception):
+    """Another process is running a stage that is needed."""
+
+
 def unknown(kind: str, name: str, choices: Collection[str]) -> UserError:
     close = difflib.get_close_matches(name, list(choices), n=1)
     hint = f" Did you mean '{close[0]}'?" if close else ""

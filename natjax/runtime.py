@@ -1,15 +1,18 @@
-"""The devices: their mesh, their precision, and the cache of what was compiled for them."""
+"""This host's devices: their mesh for decoding, their precision, and compiling for them."""
 
 import ctypes
 import os
 import platform
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from natjax.errors import unknown
+from natjax.errors import UserError, unknown
 from natjax.structs import round_up
 
 PRECISIONS = ("float32", "bfloat16")
@@ -28,7 +31,7 @@ def shard_rows(tree: Any) -> Any:
 
     def filled(array: np.ndarray) -> np.ndarray:
         missing = round_up(len(array), jax.local_device_count()) - len(array)
-        return np.pad(array, [(0, missing), (0, 0)]) if missing else array
+        return np.pad(array, [(0, missing)] + [(0, 0)] * (array.ndim - 1)) if missing else array
 
     return jax.device_put(jax.tree.map(filled, tree), _sharding("rows"))
 
@@ -52,17 +55,49 @@ def _cpu_info(field: str) -> str:
     return next((line.split(":")[1].strip() for line in lines if line.startswith(field)), "")
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def hardware() -> str:
     if jax.default_backend() != "cpu":
-        return f"{jax.local_device_count()} x {jax.local_devices()[0].device_kind}"
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return f"{_cpu_info('model name') or 'CPU'}, {cores} core{'' if cores == 1 else 's'}"
+        return f"{jax.device_count()} x {jax.local_devices()[0].device_kind}"
+    one = f"{_cpu_info('model name') or 'CPU'}, {cores()} core{'' if cores() == 1 else 's'}"
+    return one if jax.process_count() == 1 else f"{jax.process_count()} hosts, each {one}"
 
 
-def trim_heap() -> None:
-    """Hand back what a compilation freed. glibc keeps it otherwise: 0.6 GB for one FlowSeq step."""
+def compiled(lowered: jax.stages.Lowered) -> jax.stages.Compiled:
+    """Compile a program, and refuse it if this machine's memory cannot hold it."""
+    program = lowered.compile()
+    # glibc would keep what compiling freed: 0.6 GB for one FlowSeq step.
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+    # An accelerator raises an error when it is full. On a CPU the system kills the process.
+    if jax.default_backend() == "cpu" and (needs := program.memory_analysis()):
+        each = needs.temp_size_in_bytes + needs.argument_size_in_bytes
+        if each * jax.local_device_count() > _memory():
+            raise MemoryError
+    return program
+
+
+def _memory() -> int:
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    with suppress(OSError, ValueError):
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(limits)
+
+
+@contextmanager
+def memory_advice(advice: str) -> Iterator[None]:
+    """Turn running out of memory, on the host or on a device, into this message."""
+    try:
+        yield
+    except (MemoryError, jax.errors.JaxRuntimeError) as error:
+        if isinstance(error, MemoryError) or re.search(
+            "RESOURCE_EXHAUSTED|ut of memory", str(error)
+        ):
+            raise UserError(advice) from None
+        raise
 
 
 def cache_folder() -> Path:

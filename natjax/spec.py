@@ -33,6 +33,11 @@ def register_parts(*packages: types.ModuleType) -> None:
             importlib.import_module(f"{package.__name__}.{module.name}")
 
 
+def operational(default: Any) -> Any:
+    """A field that says how work is done and not what comes of it. It is in no JSON and no hash."""
+    return dataclasses.field(default=default, metadata={"operational": True})
+
+
 def _is_custom(cls: type) -> bool:
     return not cls.__module__.startswith("natjax.")
 
@@ -60,6 +65,9 @@ def to_json(node: Any, label: Callable[[type], str] = _name) -> Any:
         return [to_json(item, label) for item in node]
     fields = {name: to_json(child, label) for name, child in children(node).items()}
     if dataclasses.is_dataclass(node):
+        for field in dataclasses.fields(node):
+            if field.metadata.get("operational"):
+                del fields[field.name]
         return {"part": label(type(node)), **fields}
     return fields if isinstance(node, dict) else node
 
@@ -98,7 +106,8 @@ def rewrite(node: T, kind: type, **changes: Any) -> T:
     if isinstance(node, kind):
         return _replace(node, changes)
     below = {name: rewrite(child, kind, **changes) for name, child in children(node).items()}
-    return _replace(node, below) if below else node
+    changed = {name: child for name, child in below.items() if child is not children(node)[name]}
+    return _replace(node, changed) if changed else node
 
 
 def override(root: T, assignment: str) -> T:

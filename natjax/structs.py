@@ -1,7 +1,8 @@
 """The records that parts hand to each other.
 
 Array names end in their shape: B sentences, K candidates, N = B·K rows (a sentence's candidates
-are adjacent), S source, T target, D width, H heads, Z latent channels, V vocabulary.
+are adjacent), S source, T target, D width, H heads, Z latent channels, V vocabulary,
+C classes or columns, M chunks, L slots.
 """
 
 from typing import Any, NamedTuple
@@ -21,6 +22,14 @@ class Batch(NamedTuple):
 
     source_BxS: Any
     target_BxT: Any
+    tags_BxTxC: Any = None  # what the latent's tagger says of each target token
+
+
+class Facts(NamedTuple):
+    """What a model takes from its training corpus before its weights are made."""
+
+    labels: tuple[str, ...]  # that its tagger found
+    difference: int  # in length, which nearly every pair stays within
 
 
 class Source(NamedTuple):
@@ -60,6 +69,12 @@ class Canvas(NamedTuple):
 
     inputs_NxTxD: jax.Array
     mask_NxT: jax.Array
+    # Where only some slots are tokens: the slot of each token in turn, and then -1.
+    slot_NxT: jax.Array | None = None
+
+    @property
+    def written_NxT(self) -> jax.Array:
+        return self.mask_NxT if self.slot_NxT is None else self.slot_NxT >= 0
 
 
 class Plan(NamedTuple):
@@ -67,6 +82,11 @@ class Plan(NamedTuple):
 
     length_BxK: jax.Array
     log_prob_BxK: jax.Array
+    choice_BxKxC: Any = None  # what the lengths follow from, such as fertilities
+
+    @property
+    def choice_NxC(self) -> jax.Array:
+        return self.choice_BxKxC.reshape(self.length_BxK.size, -1)
 
 
 class Output(NamedTuple):
@@ -82,10 +102,6 @@ class Hypotheses(NamedTuple):
 
     tokens_BxKxT: jax.Array
     score_BxK: jax.Array
-
-    def best(self) -> jax.Array:
-        winner_Bx1x1 = self.score_BxK.argmax(-1)[:, None, None]
-        return jnp.take_along_axis(self.tokens_BxKxT, winner_Bx1x1, axis=1)[:, 0]
 
 
 def length_mask(length_N: jax.Array, width: int) -> jax.Array:

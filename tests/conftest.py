@@ -100,8 +100,24 @@ def shaken():
 
 
 @pytest.fixture(scope="session")
-def multi30k_folder():
-    folder = Path(__file__).parents[2] / "shared" / "data" / "multi30k"
+def corpora():
+    folder = Path(__file__).parents[2] / "shared" / "data"
     if not folder.is_dir():
-        pytest.skip("Multi30k is not beside the checkout, in ../shared/data/multi30k")
+        pytest.skip("the real corpora are not beside the checkout, in ../shared/data")
     return folder
+
+
+@pytest.fixture
+def micro(tmp_path):
+    """The options that train a model of a few hundred weights on 60 toy pairs in `tmp_path`."""
+    from natjax.data import toy
+    from natjax.data.text import write_lines
+
+    (folder := tmp_path / "corpus").mkdir()
+    pairs = toy.corpus(("en", "de")).val
+    for split, part in [("train", range(60)), ("val", range(60, 64))]:
+        for language, lines in zip(("en", "de"), pairs.take(part), strict=True):
+            write_lines(folder / f"{split}.{language}", lines)
+    settings = "layers=1", "block.width=8", "block.feed_forward=8", "block.heads=2"
+    options = ["--data", folder, "--pair", "en-de", "--size", "toy", "--runs", tmp_path / "runs"]
+    return [*map(str, options), *(f"--set=size.{setting}" for setting in settings)]

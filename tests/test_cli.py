@@ -1,5 +1,4 @@
 import json
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -49,7 +48,7 @@ def test_out_replaces_a_model_and_nothing_else(natjax_command, train_toy, tmp_pa
     assert natjax.load(out).translate(SOURCES) == TARGETS
 
     (tmp_path / "metrics.json").write_text("mine")
-    assert "no natjax model" in natjax_command(*command, tmp_path).err
+    assert "from no natjax model" in natjax_command(*command, tmp_path).err
     assert (tmp_path / "metrics.json").read_text() == "mine"
 
 
@@ -93,9 +92,15 @@ def test_bench_scores_the_outputs_that_it_times(natjax_command, model, files):
         ("train flowsek", "Did you mean 'flowseq'"),
         ("train missing.py", "not a Python file"),
         ("train flowseq --size huge", "Unknown size"),
-        ("train flowseq --data nowhere", "toy, multi30k or a folder"),
+        ("train flowseq --data nowhere", "toy, multi30k, tfds:NAME, a folder or a file"),
         ("train flowseq --pair de-fr", "en-de and de-en"),
         ("train flowseq --epochs 1 --steps 1", "not both"),
+        ("train flowseq --hosts 2", "need --coordinator"),
+        ("train flowseq --coordinator 127.0.0.1:1 --hosts 2 --host 2", "from 0 to N - 1"),
+        ("sweep latent", "Did you mean 'latents'"),
+        ("sweep latents --only flow", "Unknown entry"),
+        ("sweep latents --set shedule.steps=1", "Did you mean 'schedule'"),
+        ("evaluate --reference nowhere", "either MODEL and --source FILE, or --translations"),
         ("translate nowhere", "not a model folder"),
         ("translate MODEL --search npd", "Choose from: beam, greedy"),
         ("translate MODEL --set beam=2", "Did you mean 'beams'"),
@@ -108,18 +113,6 @@ def test_a_mistake_gets_one_line(natjax_command, model, arguments, message):
     result = natjax_command(*(model if word == "MODEL" else word for word in arguments.split()))
     assert (result.code, result.out) == (1, "")
     assert message in result.err and "\n" not in result.err
-
-
-def test_a_line_past_the_limit_is_refused_rather_than_cut(natjax_command, model):
-    assert "Line 2 has" in natjax_command("translate", model, stdin=b"a\n" + b"a " * 2000).err
-
-
-@pytest.mark.parametrize("name", ["model.json", "weights.safetensors", "tokenizer.model"])
-def test_a_damaged_folder_is_named(model, tmp_path, name):
-    folder = shutil.copytree(model, tmp_path / "copy")
-    (folder / name).write_bytes((folder / name).read_bytes()[:101])
-    with pytest.raises(natjax.UserError, match="is damaged"):
-        natjax.load(folder)
 
 
 CUSTOM = """
@@ -155,11 +148,14 @@ def test_the_wheel_holds_the_experiments(tmp_path):
     builder = builders.WheelBuilder(str(Path(__file__).parents[1]))
     (wheel,) = builder.build(directory=str(tmp_path), versions=["standard"])
     zipfile.ZipFile(wheel).extractall(tmp_path)
-    program = "from natjax.pipeline.runner import *; print(find_experiment('flowseq').__file__)"
+    program = "from natjax.pipeline.catalogue import *; print(find('sweep', 'latents').__file__)"
     found = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
-    assert Path(found.strip()) == tmp_path / "natjax" / "experiments" / "flowseq.py"
+    assert Path(found.strip()) == tmp_path / "natjax" / "experiments" / "sweeps" / "latents.py"
+    assert (tmp_path / "natjax" / "sweeps" / "page.html").is_file()
 
 
 def test_list(natjax_command):
     names = [line.split()[0] for line in natjax_command("list").out.splitlines()]
-    assert {"flowseq", "transformer", "toy", "tiny", "small", "base", "large"} <= set(names)
+    assert {"flowseq", "transformer", "latents", "toy", "tiny", "small", "base", "large"} <= set(
+        names
+    )

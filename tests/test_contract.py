@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import natjax
-from natjax.data.batching import Rows
+from natjax.data import toy
 from natjax.data.text import read_lines
-from natjax.pipeline.runner import shipped
+from natjax.pipeline.catalogue import shipped
 from natjax.structs import Batch
 
 
@@ -29,26 +29,49 @@ def translator(trained, tmp_path_factory):
 
 
 def test_the_loss_falls(trained):
-    stage = trained.cache.path(trained.run.experiment.train(trained.run.data))
+    stage = trained.cache.path(trained.run.experiment.train(trained.run.data).history()[0])
     losses = [json.loads(line)["loss"] for line in read_lines(stage / "metrics.jsonl")]
     assert losses[-1] < 0.5 * losses[0]
 
 
-def test_every_search_learns_the_toy_grammar_from_raw_targets(trained):
-    for figures in trained.metrics["scores"]["test"].values():
-        assert figures["right"] >= 0.9
+def test_every_search_learns_the_toy_grammar_from_raw_targets(trained, translator):
+    """Only some systems can keep several right translations apart. All can learn a single one."""
+    corpus = trained.run.data.corpus
+    unseen = corpus.val.sources + corpus.tests["test"].sources
+    plain = [source for source in unseen if len(toy.translations(source, corpus.pair)) == 1][:13]
+    for search, figures in trained.metrics["scores"]["test"].items():
+        outputs = translator.translate(plain, search)
+        assert (
+            sum(toy.is_right(*pair, corpus.pair) for pair in zip(plain, outputs, strict=True)) >= 12
+        )
+        assert figures["right"] >= 0.9 or trained.run.experiment.label not in (
+            "transformer",
+            "flowseq",
+        )
+
+
+def test_an_explanation_ends_in_the_translation(trained, translator):
+    sources = [*trained.run.data.corpus.val.sources[:12], ""]
+    for name, search in translator.folder.searches.items():
+        records = translator.explain(sources, name)
+        assert [record["translation"] for record in records] == translator.translate(sources, name)
+        for part in (part for record in records for part in record["parts"]):
+            scores = [candidate["score"] for candidate in part["candidates"]]
+            assert scores == sorted(scores, reverse=True) and len(scores) == search.candidates
 
 
 def test_a_saved_model_reloads_and_translates_as_it_did(trained):
     translator = natjax.load(trained.folder)
     for stage in trained.run.experiment.evaluations(trained.run.data)[:2]:
         expected = read_lines(trained.cache.path(stage) / "translations.txt")
-        assert translator.translate(stage.pairs.sources, stage.search_name) == expected
+        assert (
+            translator.translate(stage.text(trained.cache).sources, stage.search_name) == expected
+        )
 
 
 def test_padding_and_batch_size_change_no_translation(trained, translator):
     sources = trained.run.data.corpus.val.sources[:12]
-    long = f"{sources[0]} {sources[1]}"
+    long = f"{sources[0]} {sources[1]}"  # in parts, as it is longer than any that was trained on
     for search in translator.folder.searches:
         alone = [translator.translate([source], search)[0] for source in sources]
         assert translator.translate([long, *sources[::-1]], search)[:0:-1] == alone
@@ -56,7 +79,11 @@ def test_padding_and_batch_size_change_no_translation(trained, translator):
 
 def test_padding_changes_no_loss_term(trained, translator):
     model, params = translator.folder.trained
-    sides = [Rows.of(translator.encode(side)) for side in trained.run.data.corpus.val]
+    stage = trained.run.experiment.train(trained.run.data)
+    sides = [
+        *stage.data.load(trained.cache)[2:],
+        *(stage.tags.load(trained.cache)[:1] if stage.tags else ()),
+    ]
 
     def terms(rows, width):
         batch = Batch(*(side.padded(np.arange(5), rows, width) for side in sides))

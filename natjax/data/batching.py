@@ -1,55 +1,24 @@
 """Token-budget batches in a few shapes, chosen to waste the least on padding."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from natjax.structs import PAD, Batch, round_up
+from natjax.data.rows import Rows
+from natjax.structs import Batch, round_up
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Rows:
-    """Rows of ids of any length, laid end to end."""
+class Share(NamedTuple):
+    """A host's part of every batch."""
 
-    ids: np.ndarray
-    offsets: np.ndarray
-
-    @classmethod
-    def of(cls, rows: Sequence[Sequence[int]]) -> "Rows":
-        ids = np.fromiter(itertools.chain.from_iterable(rows), np.int32)
-        return cls(ids, np.cumsum([0, *map(len, rows)]))
-
-    @classmethod
-    def load(cls, path: Path) -> "Rows":
-        with np.load(path) as arrays:
-            return cls(arrays["ids"], arrays["offsets"])
-
-    def save(self, path: Path) -> None:
-        np.savez(path, ids=self.ids, offsets=self.offsets)
-
-    def __len__(self) -> int:
-        return len(self.offsets) - 1
-
-    def __getitem__(self, index: int) -> list[int]:
-        return self.ids[self.offsets[index] : self.offsets[index + 1]].tolist()
-
-    @property
-    def lengths(self) -> np.ndarray:
-        return np.diff(self.offsets)
-
-    def padded(self, indices: np.ndarray, rows: int, width: int) -> np.ndarray:
-        positions = self.offsets[indices, None] + np.arange(width)
-        real = positions < self.offsets[indices + 1, None]
-        array = np.full((rows, width), PAD, np.int32)
-        array[: len(indices)][real] = self.ids[positions[real]]
-        return array
+    host: int = 0
+    hosts: int = 1
+    multiple: int = 1  # of its rows; blank ones fill it up
 
 
 def choose_shapes(lengths_Nx2: np.ndarray, count: int) -> np.ndarray:
@@ -57,7 +26,9 @@ def choose_shapes(lengths_Nx2: np.ndarray, count: int) -> np.ndarray:
 
     One shape must hold the longest pairs. Each other is in turn moved to where it saves most.
     """
-    cells, weights = np.unique(lengths_Nx2, axis=0, return_counts=True)
+    # As one number each, which sorts many times faster than rows do.
+    codes, weights = np.unique(lengths_Nx2 @ [1 << 32, 1], return_counts=True)
+    cells = np.stack(np.divmod(codes, 1 << 32), -1)
     # Candidates are the commonest cells, which bounds the work for long sentences.
     candidates = np.vstack([cells.max(0), cells[np.argsort(-weights, kind="stable")[:1024]]])
     holds = (cells <= candidates[:, None]).all(-1)
@@ -74,9 +45,18 @@ class Batches:
     """An endless stream of batches, in which the seed and the step number fix each one."""
 
     def __init__(
-        self, sources: Rows, targets: Rows, tokens: int, shapes: int, multiple: int, seed: int
+        self,
+        sources: Rows,
+        targets: Rows,
+        tokens: int,
+        shapes: int,
+        multiple: int,
+        seed: int,
+        tags: Rows | None = None,
+        share: Share = Share(),
     ) -> None:
-        self._sources, self._targets, self._seed = sources, targets, seed
+        self._sources, self._targets, self._tags, self._seed = sources, targets, tags, seed
+        self._share = share
         lengths_Nx2 = np.stack([sources.lengths, round_up(targets.lengths, multiple)], -1)
         widths = choose_shapes(lengths_Nx2, shapes)
         bucket_N = (lengths_Nx2[:, None] <= widths).all(-1).argmax(-1)
@@ -99,16 +79,26 @@ class Batches:
             ]
             for position in rng.permutation(len(plan))[skip if epoch == first else 0 :]:
                 indices, rows, (source_width, target_width) = plan[position]
+                host, hosts, multiple = self._share
+                rows = round_up(rows, hosts * multiple) // hosts
+                indices = indices[host * rows : (host + 1) * rows]
                 yield Batch(
                     self._sources.padded(indices, rows, source_width),
                     self._targets.padded(indices, rows, target_width),
+                    self._tags and self._tags.padded(indices, rows, target_width),
                 )
 
 
+def in_groups(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    stream = iter(items)
+    while group := list(itertools.islice(stream, size)):
+        yield group
+
+
 def ahead(items: Iterator[T]) -> Iterator[T]:
-    """Prepare each item of an endless stream in a thread, while the last one is in use."""
+    """Prepare each item in a thread, while the last one is in use."""
     with ThreadPoolExecutor(1) as worker:
-        upcoming = worker.submit(items.__next__)
-        while True:
-            current, upcoming = upcoming.result(), worker.submit(items.__next__)
+        upcoming = worker.submit(next, items, None)
+        while (current := upcoming.result()) is not None:
+            upcoming = worker.submit(next, items, None)
             yield current

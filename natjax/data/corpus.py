@@ -1,54 +1,83 @@
-"""A parallel corpus with its splits, and reading one from a folder."""
+"""A parallel corpus with its splits. Its training pairs are streamed, never held."""
 
 import hashlib
-import random
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from natjax.data.text import COMPRESSED, read_parallel
+from natjax.data.text import write_lines
 from natjax.errors import require
+from natjax.runtime import cache_folder
 
-_HELD_OUT = 1000
+Stream = Callable[[], Iterator[Sequence[str]]]  # each call gives every source and target anew
+_WORTH_REMEMBERING = 100_000
 
 
 class Pairs(NamedTuple):
     sources: list[str]
     targets: list[str]
 
-    def take(self, indices: "list[int] | range") -> "Pairs":
+    @classmethod
+    def of(cls, pairs: Iterable[Sequence[str]]) -> "Pairs":
+        rows = list(pairs)
+        return cls([row[0] for row in rows], [row[1] for row in rows])
+
+    def take(self, indices: Sequence[int]) -> "Pairs":
         return Pairs([self.sources[i] for i in indices], [self.targets[i] for i in indices])
+
+    def stream(self) -> Iterator[Sequence[str]]:
+        return zip(*self, strict=True)
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """Corpora are equal when their text is, wherever it came from."""
+    """Corpora are equal when their files are, wherever they lie."""
 
     pair: tuple[str, str]
-    digest: str
+    digest: str  # of the training and validation text: test sets shape no model
     is_toy: bool
     label: str = field(compare=False)
-    train: Pairs = field(compare=False, repr=False)
-    val: Pairs = field(compare=False, repr=False)
+    size: int = field(compare=False)  # training pairs
+    train: Stream = field(compare=False, repr=False)
+    val: Pairs = field(compare=False, repr=False)  # where empty, tokenizing holds some out
     tests: dict[str, Pairs] = field(compare=False, repr=False)
-
-    @property
-    def scored(self) -> dict[str, Pairs]:
-        """The test sets, or the validation set where there is none."""
-        return self.tests or {"val": self.val}
+    folder: Path | None = field(default=None, compare=False)  # may hold alignments and trees
 
     @classmethod
     def of(
         cls,
         label: str,
         pair: tuple[str, str],
-        train: Pairs,
+        train: Stream,
+        files: Sequence[Path],
         val: Pairs,
         tests: dict[str, Pairs],
-        is_toy: bool = False,
+        folder: Path | None = None,
     ) -> "Corpus":
-        # Test sets shape no model, so adding one retrains nothing.
-        return cls(pair, text_digest(*train, *val), is_toy, label, train, val, tests)
+        """A corpus whose training pairs come from `files`."""
+        digest = text_digest([*pair, *map(file_digest, files)], *val)
+        tests = {name: pairs for name, pairs in tests.items() if pairs.sources}
+        return cls(pair, digest, False, label, _count(train, digest), train, val, tests, folder)
+
+
+def _count(train: Stream, digest: str) -> int:
+    """Reading every pair also finds what is wrong with them. A large corpus is read only once."""
+    known = cache_folder() / "sizes" / digest
+    with suppress(OSError, ValueError):
+        return int(known.read_text())
+    count = sum(1 for _ in train())
+    if count >= _WORTH_REMEMBERING:
+        with suppress(OSError):
+            known.parent.mkdir(parents=True, exist_ok=True)
+            write_lines(known, [str(count)])
+    return count
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def text_digest(*files: list[str]) -> str:
@@ -68,45 +97,6 @@ def parse_pair(text: str) -> tuple[str, str]:
     return source, target
 
 
-def read_folder(folder: Path, pair: str | None) -> Corpus:
-    files: dict[str, dict[str, Path]] = {}  # split, then language
-    for path in sorted(folder.iterdir()):
-        split, _, language = (path.stem if path.suffix in COMPRESSED else path.name).rpartition(".")
-        if path.is_file() and (split == "train" or split.startswith(("val", "dev", "test"))):
-            first = files.setdefault(split, {}).setdefault(language, path)
-            require(first == path, f"Both {first} and {path} exist. Keep one of them.")
-
-    found = list(files.get("train", {}))
-    require(
-        len(found) > 1,
-        f"{folder} needs a training file for each language, like train.de and train.en, "
-        f"plain or as {', '.join(COMPRESSED)}.",
-    )
-    hint = f"{folder} has training files for {', '.join(found)}."
-    require(pair is not None, f"{hint} Give the direction, like --pair {found[0]}-{found[1]}.")
-    languages = parse_pair(str(pair))
-    require(set(languages) <= set(found), f"{hint} They do not cover --pair {pair}.")
-
-    splits = {}
-    for split, paths in files.items():
-        present = [paths[language] for language in languages if language in paths]
-        if len(present) == 2:
-            splits[split] = Pairs(*read_parallel(*present))
-    train = splits.pop("train")
-    tests = {name: pairs for name, pairs in splits.items() if name.startswith("test")}
-    vals = [pairs for name, pairs in splits.items() if name not in tests]
-    val = Pairs([s for v in vals for s in v.sources], [t for v in vals for t in v.targets])
-    if not val.sources:
-        train, val = _hold_out(train, folder)
-    tests = {name: pairs for name, pairs in tests.items() if pairs.sources}
-    return Corpus.of(folder.resolve().name, languages, train, val, tests)
-
-
-def _hold_out(pairs: Pairs, folder: Path) -> tuple[Pairs, Pairs]:
-    """Set a twentieth of the sources aside, each with all its repeats so that none leaks."""
-    usable = {s: i for i, (s, t) in enumerate(zip(*pairs, strict=True)) if s.strip() and t.strip()}
-    require(len(usable) > 1, f"{folder} has too few sentence pairs to train and validate on.")
-    held = random.Random(0).sample(list(usable), min(max(len(usable) // 20, 1), _HELD_OUT))
-    aside = set(held)
-    kept = [i for i, source in enumerate(pairs.sources) if source not in aside]
-    return pairs.take(kept), pairs.take([usable[source] for source in held])
+def primary(language: str) -> str:
+    """pt for pt-BR."""
+    return language.replace("_", "-").partition("-")[0].lower()

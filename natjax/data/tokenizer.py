@@ -5,8 +5,9 @@ put in Unicode's composed form (NFC), and each run of spaces, tabs and line brea
 space, with none at a line's ends.
 """
 
+import codecs
+import functools
 import io
-import random
 import re
 import unicodedata
 from collections import Counter
@@ -15,16 +16,19 @@ from collections.abc import Sequence
 import numpy as np
 import sentencepiece
 
+from natjax.runtime import cores
 from natjax.structs import BOS, EOS, PAD, UNK
 
 _RESERVED = 4 + 256  # the special tokens and the bytes
-_SAMPLE = 1_000_000
+_WORTH_THREADS = 256  # lines
 _SPACE_MARK = "▁"
 _WHITE_SPACE = re.compile(r"[ \t\n-\r\x1c-\x1e\x85\u2028\u2029]+")
 
 
 def tidy(text: str) -> str:
-    return _WHITE_SPACE.sub(" ", unicodedata.normalize("NFC", text)).strip(" ")
+    if "  " in text or not text.isprintable():  # most lines are spared the slow pattern
+        text = _WHITE_SPACE.sub(" ", text)
+    return unicodedata.normalize("NFC", text).strip(" ")
 
 
 class Tokenizer:
@@ -36,9 +40,8 @@ class Tokenizer:
     @classmethod
     def learn(cls, lines: Sequence[str], size: int) -> "Tokenizer":
         """At most `size` pieces: fewer for a small corpus, more only if its alphabet needs it."""
-        sample = random.Random(0).sample(lines, _SAMPLE) if len(lines) > _SAMPLE else lines
         # SentencePiece skips lines of more than 4 KB.
-        sample = [tidy(line)[:1000] for line in sample]
+        sample = [tidy(line)[:1000] for line in lines]
         counts = sorted(Counter("".join(sample)).values(), reverse=True)
         # A large alphabet (Chinese) leaves its rarest characters to the bytes.
         coverage = 1.0 if len(counts) < size // 2 else 0.9995
@@ -63,16 +66,32 @@ class Tokenizer:
 
     def encode(self, lines: Sequence[str]) -> list[list[int]]:
         """Each line's ids, closed by EOS."""
-        return [[*self._encode(tidy(line)), EOS] for line in lines]
-
-    def _encode(self, text: str) -> list[int]:
-        first, *rest = text.split(_SPACE_MARK)
-        ids: list[int] = self._pieces.encode(first)
-        if not rest:
-            return ids
         # SentencePiece would read its own mark as a space, so spell the remainder in bytes.
-        tail = text[len(first.rstrip(" ")) :].encode()
-        return ids + [self._pieces.piece_to_id(f"<0x{byte:02X}>") for byte in tail]
+        parts = [tidy(line).partition(_SPACE_MARK) for line in lines]
+        threads = cores() if len(lines) >= _WORTH_THREADS else 1
+        rows: list[list[int]] = self._pieces.encode(
+            [part[0] for part in parts], num_threads=threads
+        )
+        for row, (first, mark, rest) in zip(rows, parts, strict=True):
+            if mark:
+                tail = (" " * first.endswith(" ") + mark + rest).encode()
+                row += [self._pieces.piece_to_id(f"<0x{byte:02X}>") for byte in tail]
+            row.append(EOS)
+        return rows
+
+    def pieces(self, row: Sequence[int]) -> list[str]:
+        """The text of each piece before EOS. A character spelled in bytes stands on its last."""
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        return [decoder.decode(self._surfaces[piece]) for piece in row if piece > EOS]
+
+    @functools.cached_property
+    def _surfaces(self) -> list[bytes]:
+        return [
+            bytes([int(name[1:-1], 16)])
+            if self._pieces.is_byte(piece)
+            else name.replace(_SPACE_MARK, " ").encode()
+            for piece, name in enumerate(self._pieces.id_to_piece([*range(self.size)]))
+        ]
 
     def decode(self, rows: Sequence[Sequence[int]]) -> list[str]:
         """One line for each row, whatever bytes a model wrote."""

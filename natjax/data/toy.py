@@ -12,7 +12,7 @@ import random
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from natjax.data.corpus import Corpus, Pairs
+from natjax.data.corpus import Corpus, Pairs, text_digest
 from natjax.errors import require
 
 
@@ -160,6 +160,11 @@ def translations(source: str, pair: tuple[str, str]) -> list[Tree]:
     return []
 
 
+def parse(source: str, target: str, pair: tuple[str, str]) -> str:
+    """The target's bracketed tree, or nothing where it is not a right translation."""
+    return next((str(tree) for tree in translations(source, pair) if tree.text() == target), "")
+
+
 def is_right(source: str, output: str, pair: tuple[str, str]) -> bool:
     return any(tree.text() == output for tree in translations(source, pair))
 
@@ -176,6 +181,6 @@ def corpus(pair: tuple[str, str], train: int = 4000, held_out: int = 200) -> Cor
         range(held_out, 2 * held_out),
         range(2 * held_out, len(meanings)),
     )
-    return Corpus.of(
-        "toy", pair, pairs.take(rest), pairs.take(val), {"test": pairs.take(test)}, True
-    )
+    training, validation, tests = pairs.take(rest), pairs.take(val), {"test": pairs.take(test)}
+    digest = text_digest(*training, *validation)
+    return Corpus(pair, digest, True, "toy", train, training.stream, validation, tests)

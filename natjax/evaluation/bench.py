@@ -14,7 +14,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from natjax.console import progress
+from natjax.console import columns, progress
 from natjax.errors import require, unknown
 from natjax.evaluation import metrics
 from natjax.inference.translator import Translator
@@ -55,11 +55,12 @@ class _System:
         best, latency_ms = max(rates, key=lambda size: rates[size]), 1000 * timed[1]
         band = np.digitize([len(ids) - 1 for ids in translator.encode(sources)], _LENGTH_BANDS) - 1
         search = translator.search(self.search)
+        lines = translator.explain(sources, search, batch_size=best)
         figures = {
             "model": self.model,
             "search": self.search,
             "toy": folder.is_toy,
-            "weights": sum(leaf.size for leaf in jax.tree.leaves(folder.trained.params)),
+            "weights": folder.trained.weights,
             "precision": translator.decoding.precision,
             "autoregressive_greedy": type(search) is Greedy,
             "latency_ms": {"median": np.median(latency_ms), "p95": np.percentile(latency_ms, 95)},
@@ -70,9 +71,7 @@ class _System:
             "sentences_per_second": rates[best],
             "best_batch": best,
             "sentences_per_second_by_batch": rates,
-            "passes": np.mean(
-                [search.passes(len(ids)) for ids in folder.tokenizer.encode(self.outputs)]
-            ),
+            "passes": np.mean([sum(part["passes"] for part in line["parts"]) for line in lines]),
             "compile_seconds": self.compile_seconds,
             "repeated_words": metrics.repeated_word_rate(self.outputs),
         }
@@ -84,6 +83,10 @@ class _System:
         return figures
 
 
+def batch_sizes() -> tuple[int, ...]:
+    return (1, 8, 64) if jax.default_backend() == "cpu" else (1, 64, 256)
+
+
 def benchmark(
     translators: dict[str, Translator],
     sources: list[str],
@@ -91,6 +94,7 @@ def benchmark(
     searches: Sequence[str] = (),
     sentences: int = 256,
     repeats: int = 3,
+    sizes: Sequence[int] = (),
 ) -> dict[str, Any]:
     """Time each model with the named searches that it has, or with all of its own."""
     offered = [(model, search) for model, t in translators.items() for search in t.folder.searches]
@@ -107,8 +111,8 @@ def benchmark(
     sources = [sources[i] for i in chosen]
     references = references and [references[i] for i in chosen]
 
-    batch_sizes = (1, 8, 64) if jax.default_backend() == "cpu" else (1, 64, 256)
-    rounds = [(size, s) for _ in range(1 + repeats) for size in batch_sizes for s in systems]
+    sizes = sizes or batch_sizes()
+    rounds = [(size, s) for _ in range(1 + repeats) for size in sizes for s in systems]
     with progress("timing", len(rounds)) as report:
         for done, (size, system) in enumerate(rounds, 1):
             system.run(sources, size)
@@ -156,9 +160,8 @@ def table(report: dict[str, Any]) -> list[str]:
                 f"{s['bleu']:.1f} ± {s['bleu_95']:.1f}" if "bleu" in s else "-",
             ]
         )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [
-        *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows),
+        *columns(rows),
         f"Latency is at batch 1; speed-up is over {baseline['model']}, {baseline['search']}.",
         f"{report['sentences']} sentences, {report['repeats']} rounds, {baseline['precision']}, "
         f"{report['hardware']}, jax {report['versions']['jax']}.",

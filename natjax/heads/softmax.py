@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from natjax.errors import require_fraction
 from natjax.layers.embedding import Embedding
 from natjax.spec import part
-from natjax.structs import BOS, IMPOSSIBLE, PAD, Term
+from natjax.structs import BOS, EOS, IMPOSSIBLE, PAD, Term
 
 
 @part
@@ -38,11 +38,11 @@ class Softmax:
         """What a search chooses from."""
         return _writable(jax.nn.log_softmax(embedding.logits(states)))
 
-    def predict(self, embedding: Embedding, states: jax.Array) -> jax.Array:
+    def predict(self, embedding: Embedding, states: jax.Array, eos: bool = True) -> jax.Array:
         # On a CPU top_k is a vectorised library call, and argmax a scalar loop.
-        return jax.lax.top_k(_writable(embedding.logits(states)), 1)[1][..., 0]
+        return jax.lax.top_k(_writable(embedding.logits(states), eos), 1)[1][..., 0]
 
 
-def _writable(scores: jax.Array) -> jax.Array:
-    """Rule out PAD, UNK and BOS."""
-    return jnp.where(jnp.arange(scores.shape[-1]) > BOS, scores, IMPOSSIBLE)
+def _writable(scores: jax.Array, eos: bool = True) -> jax.Array:
+    """Rule out PAD, UNK and BOS, and perhaps EOS."""
+    return jnp.where(jnp.arange(scores.shape[-1]) > (BOS if eos else EOS), scores, IMPOSSIBLE)

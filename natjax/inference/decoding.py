@@ -1,23 +1,33 @@
 """Ids to ids: sentences are sorted into a few shapes, and each shape is compiled once."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import flax.errors
 import jax
 import numpy as np
 
-from natjax.data.batching import Rows
+from natjax.data.rows import Rows
+from natjax.errors import UserError
 from natjax.layers.products import in_precision
-from natjax.models.model import Model
-from natjax.runtime import replicate, shard_rows, trim_heap
+from natjax.models.model import Model, Trained
+from natjax.runtime import compiled, memory_advice, replicate, shard_rows
 from natjax.search.base import Search
-from natjax.structs import EOS, Params, Plan, Source, round_up
+from natjax.structs import EOS, IMPOSSIBLE, Hypotheses, Params, Plan, Source, round_up
+
+# The most that is decoded or scored in one piece, since attention is quadratic.
+MAX_PIECES = 1024
+_OUT_OF_MEMORY = (
+    "Decoding ran out of memory. Lower --batch-size, or the search's number of candidates."
+)
 
 
-class Trained(NamedTuple):
-    model: Model
-    params: Params
+class Candidate(NamedTuple):
+    ids: list[int]  # closed by EOS
+    score: float
+    choice: list[int]  # its plan's
 
 
 def width_for(length: int) -> int:
@@ -50,11 +60,14 @@ class Decoding:
         self.compile_seconds = 0.0
         self._teacher = teacher and Trained(teacher.model, self.prepare(teacher.params))
         self._compiled: dict[Any, Any] = {}
+        # Each shape compiles once, and calls reach all devices in one order.
+        self._lock = threading.Lock()
 
     def prepare(self, params: Params) -> Params:
         """Weights as the other methods take them."""
         return in_precision(replicate(params), self.precision)
 
+    @memory_advice(_OUT_OF_MEMORY)
     def translate(
         self,
         params: Params,
@@ -64,23 +77,64 @@ class Decoding:
         report: Callable[[int], None] = lambda done: None,
     ) -> list[list[int]]:
         """The best translation of each source, closed by EOS."""
-        teacher = self._teacher.params if self._teacher and search.needs_teacher else None
         results: list[list[int]] = [[] for _ in range(len(sources))]
+        for indices, found, _ in self._batches(params, sources, search, batch_size, report):
+            tokens_BxKxT, score_BxK = map(np.asarray, found)
+            best_BxT = tokens_BxKxT[np.arange(len(score_BxK)), score_BxK.argmax(-1)]
+            for index, row in zip(indices, best_BxT.tolist(), strict=False):
+                results[index] = row[: row.index(EOS) + 1]
+        return results
+
+    @memory_advice(_OUT_OF_MEMORY)
+    def candidates(
+        self, params: Params, sources: Rows, search: Search, batch_size: int | None = None
+    ) -> list[list[Candidate]]:
+        """All that the search chose among for each source, best first."""
+        results: list[list[Candidate]] = [[] for _ in range(len(sources))]
+        for indices, found, plan in self._batches(params, sources, search, batch_size):
+            tokens_BxKxT, score_BxK = map(np.asarray, found)
+            has_choices = plan is not None and plan.choice_BxKxC is not None
+            choice_BxKxC = (
+                np.asarray(plan.choice_BxKxC) if plan and has_choices else tokens_BxKxT[..., :0]
+            )
+            for index, rows, scores, choices in zip(
+                indices,
+                tokens_BxKxT.tolist(),
+                score_BxK.tolist(),
+                choice_BxKxC.tolist(),
+                strict=False,
+            ):
+                ranked = sorted(zip(rows, scores, choices, strict=True), key=lambda c: -c[1])
+                results[index] = [
+                    Candidate(row[: row.index(EOS) + 1], score, choice)
+                    for rank, (row, score, choice) in enumerate(ranked)
+                    if rank == 0 or score > IMPOSSIBLE / 2
+                ]
+        return results
+
+    def _batches(
+        self,
+        params: Params,
+        sources: Rows,
+        search: Search,
+        batch_size: int | None,
+        report: Callable[[int], None] = lambda done: None,
+    ) -> Iterator[tuple[np.ndarray, Hypotheses, Plan | None]]:
+        teacher = self._teacher.params if self._teacher and search.needs_teacher else None
         done = 0
         for indices, rows, width in _groups(sources.lengths, search.candidates, batch_size):
-            ids_BxS = shard_rows(sources.padded(indices, rows, width))
+            ids_BxS, plan = shard_rows(sources.padded(indices, rows, width)), None
             if search.plans:
                 source, plan, longest = self._call(self._plan, (search,), params, ids_BxS)
                 # Leave room for the closing EOS.
                 width = round_up(width_for(int(longest) + 1), self.model.decoder.multiple)
-                best = self._call(self._fill, (search, width), params, teacher, source, plan)
+                found = self._call(self._fill, (search, width), params, teacher, source, plan)
             else:
-                best = self._call(self._search, (search, width), params, teacher, ids_BxS)
-            for index, row in zip(indices, np.asarray(best).tolist(), strict=False):
-                results[index] = row[: row.index(EOS) + 1]
+                found = self._call(self._search, (search, width), params, teacher, ids_BxS)
+            yield indices, found, plan
             report(done := done + len(indices))
-        return results
 
+    @memory_advice(_OUT_OF_MEMORY)
     def score(self, params: Params, sources: Rows, targets: Rows) -> np.ndarray:
         scores = np.zeros(len(sources))
         for indices, rows, width in _groups(np.maximum(sources.lengths, targets.lengths), 4):
@@ -93,13 +147,22 @@ class Decoding:
         """Compile ahead of the call, which keeps compile time apart from decoding time."""
         data = [array for array in arrays if not isinstance(array, dict)]
         key = function.__name__, static, tuple(leaf.shape for leaf in jax.tree.leaves(data))
-        if key not in self._compiled:
-            began = time.perf_counter()
-            jitted = jax.jit(function, static_argnums=range(len(static)))
-            self._compiled[key] = jitted.lower(*static, *arrays).compile()
-            trim_heap()
-            self.compile_seconds += time.perf_counter() - began
-        return self._compiled[key](*arrays)
+        with self._lock:
+            if key not in self._compiled:
+                began = time.perf_counter()
+                jitted = jax.jit(function, static_argnums=range(len(static)))
+                try:
+                    self._compiled[key] = compiled(jitted.lower(*static, *arrays))
+                except (
+                    flax.errors.ScopeParamShapeError,
+                    flax.errors.ScopeParamNotFoundError,
+                ) as error:
+                    raise UserError(
+                        "The model folder is damaged: its weights do not fit its model.json. "
+                        "Copy or train it again."
+                    ) from error
+                self.compile_seconds += time.perf_counter() - began
+            return self._compiled[key](*arrays)
 
     def _plan(
         self, search: Search, params: Params, ids_BxS: jax.Array
@@ -117,15 +180,15 @@ class Decoding:
         teacher_params: Params | None,
         source: Source,
         plan: Plan | None,
-    ) -> jax.Array:
+    ) -> Hypotheses:
         teacher = None
         if self._teacher and teacher_params:
             teacher = self._teacher.model.bind({"params": teacher_params})
-        return search.fill(self.model.bind({"params": params}), teacher, source, plan, width).best()
+        return search.fill(self.model.bind({"params": params}), teacher, source, plan, width)
 
     def _search(
         self, search: Search, width: int, params: Params, teacher: Params | None, ids: jax.Array
-    ) -> jax.Array:
+    ) -> Hypotheses:
         source = self.model.bind({"params": params}).encode(ids)
         return self._fill(search, width, params, teacher, source, None)
 

@@ -1,10 +1,10 @@
 """The model folder: movable, free of pickles, and naming only known parts."""
 
 import json
-import shutil
-import tempfile
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -13,11 +13,23 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from natjax import __version__, heads, latents, layers, models, search, spec
 from natjax.data.tokenizer import Tokenizer
 from natjax.errors import UserError, require
-from natjax.inference.decoding import Trained
+from natjax.models.model import Model, Trained
 from natjax.search.base import Search
 
-FORMAT = 1
-_OURS = {"model.json", "weights.safetensors", "tokenizer.model", "metrics.json", "teacher"}
+FORMAT = 2
+DESCRIPTION, WEIGHTS, TOKENIZER = "model.json", "weights.safetensors", "tokenizer.model"
+TEACHER = "teacher"
+# A whole new model waits in this subfolder while it replaces the old one's files.
+INCOMING = ".natjax-incoming"
+_DAMAGE = (
+    OSError,
+    ValueError,
+    KeyError,
+    TypeError,
+    AttributeError,
+    RuntimeError,
+    safetensors.SafetensorError,
+)
 
 
 @dataclass(frozen=True)
@@ -31,86 +43,88 @@ class ModelFolder:
 
     def write(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
+        weights = flatten_dict(self.trained.params, sep="/")
+        arrays = {name: np.ascontiguousarray(array) for name, array in weights.items()}
+        contents = {WEIGHTS: safetensors.numpy.save(arrays), TOKENIZER: self.tokenizer.model}
         description = {
             "format": FORMAT,
             "natjax": __version__,
             "pair": self.pair,
             "toy": self.is_toy,
+            "crc32": {name: zlib.crc32(content) for name, content in contents.items()},
             "model": spec.to_json(self.trained.model),
             "default_search": next(iter(self.searches)),
             "searches": spec.to_json(self.searches),
         }
-        weights = flatten_dict(self.trained.params, sep="/")
-        arrays = {name: np.ascontiguousarray(array) for name, array in weights.items()}
-        (folder / "weights.safetensors").write_bytes(safetensors.numpy.save(arrays))
-        (folder / "tokenizer.model").write_bytes(self.tokenizer.model)
-        (folder / "model.json").write_text(json.dumps(description, indent=2) + "\n")
+        contents[DESCRIPTION] = (json.dumps(description, indent=2) + "\n").encode()
+        for name, content in contents.items():
+            (folder / name).write_bytes(content)
         if self.teacher:
-            self.teacher.write(folder / "teacher")
+            self.teacher.write(folder / TEACHER)
 
     @classmethod
     def read(cls, folder: Path) -> "ModelFolder":
+        current = folder / INCOMING if (folder / INCOMING).is_dir() else folder
         require(
-            (folder / "model.json").is_file(),
-            f"{folder} is not a model folder: it has no model.json. `natjax train` makes one.",
+            (current / DESCRIPTION).is_file(),
+            f"{folder} is not a model folder: it has no {DESCRIPTION}. `natjax train` makes one.",
         )
         spec.register_parts(layers, heads, latents, models, search)
         try:
-            description = json.loads((folder / "model.json").read_bytes())
-            require(
-                description["format"] == FORMAT,
-                f"{folder} has format {description['format']}, and this natjax reads {FORMAT}. "
-                "Upgrade natjax.",
-            )
-            weights = safetensors.numpy.load_file(folder / "weights.safetensors")
-            searches = spec.from_json(description["searches"])
-            default = description["default_search"]
-            return cls(
-                Trained(spec.from_json(description["model"]), unflatten_dict(weights, sep="/")),
-                Tokenizer((folder / "tokenizer.model").read_bytes()),
-                tuple(description["pair"]),
-                description["toy"],
-                {default: searches[default]} | searches,
-                cls.read(folder / "teacher") if (folder / "teacher").exists() else None,
-            )
+            return cls._read(current, folder, with_teacher=True)
         except UserError:
             raise
-        except (
-            OSError,
-            ValueError,
-            KeyError,
-            TypeError,
-            RuntimeError,
-            safetensors.SafetensorError,
-        ) as error:
-            raise UserError(f"{folder} is damaged ({error!r}). Copy or train it again.") from None
+        except _DAMAGE as error:
+            cause = " ".join(str(error).split())[:200]
+            raise UserError(
+                f"{folder} is damaged ({type(error).__name__}: {cause}). Copy or train it again."
+            ) from None
 
-    def publish(self, out: Path, metrics: object) -> None:
-        """Put the folder at `out` whole, replacing an earlier model and keeping all else there."""
-        check_destination(out)
-        out = out.resolve()
-        out.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=f".{out.name}.", dir=out.parent))
-        new, old = scratch / "new", scratch / "old"
-        self.write(new)
-        (new / "metrics.json").write_text(json.dumps(metrics, indent=2) + "\n")
-        out.mkdir(exist_ok=True)
-        old.mkdir()
-        # model.json leaves first and arrives last, so no mix of two models ever opens.
-        for name in sorted(_OURS, key=lambda name: name != "model.json"):
-            if (out / name).exists():
-                (out / name).rename(old / name)
-        for path in sorted(new.iterdir(), key=lambda path: path.name == "model.json"):
-            path.rename(out / path.name)
-        shutil.rmtree(scratch)
+    @classmethod
+    def _read(cls, folder: Path, root: Path, with_teacher: bool) -> "ModelFolder":
+        description = _upgraded(json.loads(_content(folder / DESCRIPTION, root)), root)
+        contents = {name: _content(folder / name, root) for name in (WEIGHTS, TOKENIZER)}
+        for name, checksum in description["crc32"].items():
+            if zlib.crc32(contents[name]) != checksum:
+                raise ValueError(f"{name} does not match its checksum")
+        model, searches = (spec.from_json(description[key]) for key in ("model", "searches"))
+        if not (isinstance(model, Model) and all(isinstance(s, Search) for s in searches.values())):
+            raise ValueError(f"{DESCRIPTION} does not describe a model and its searches")
+        params = unflatten_dict(safetensors.numpy.load(contents[WEIGHTS]), sep="/")
+        tokenizer, (source, target) = Tokenizer(contents[TOKENIZER]), description["pair"]
+        if not tokenizer.size == model.vocabulary == len(params["embedding"]):
+            raise ValueError("the tokenizer is not this model's")
+
+        teacher, default = None, description["default_search"]
+        needs_teacher = any(search.needs_teacher for search in searches.values())
+        if with_teacher and needs_teacher and (folder / TEACHER).exists():
+            teacher = cls._read(folder / TEACHER, root, with_teacher=False)
+        searches = {default: searches[default]} | searches
+        return cls(
+            Trained(model, params),
+            tokenizer,
+            (source, target),
+            description["toy"],
+            searches,
+            teacher,
+        )
 
 
-def check_destination(out: Path) -> None:
-    """Refuse an `out` where publishing would replace something that natjax did not write."""
-    require(out.is_dir() or not out.exists(), f"--out {out} is a file. Name a folder.")
-    in_the_way = sorted(name for name in _OURS if (out / name).exists())
-    description = out / "model.json"
+def _content(path: Path, root: Path) -> bytes:
     require(
-        not in_the_way or (description.is_file() and b'"natjax"' in description.read_bytes()),
-        f"--out {out} holds {', '.join(in_the_way)} but no natjax model. Name another folder.",
+        path.resolve().is_relative_to(root.resolve()),
+        f"{path} links to a file outside the model folder. Copy the folder with `cp -rL`.",
     )
+    if not path.is_file():
+        raise ValueError(f"{path.name} is missing")
+    return path.read_bytes()
+
+
+def _upgraded(description: dict[str, Any], root: Path) -> dict[str, Any]:
+    require(
+        description["format"] in range(1, FORMAT + 1),
+        f"{root} has format {description['format']!r}, and this natjax reads up to {FORMAT}. "
+        "Upgrade natjax.",
+    )
+    # Format 1 had no checksums. Every field that a part has gained since has a default.
+    return description | {"crc32": {}} if description["format"] == 1 else description

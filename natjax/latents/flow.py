@@ -15,13 +15,13 @@ import jax
 import jax.numpy as jnp
 
 from natjax.errors import require, require_fraction, require_positive
-from natjax.latents.base import Inferred, Latent
+from natjax.latents.base import Inferred, Latent, noise_by_position
 from natjax.latents.length import Length
 from natjax.layers.embedding import Embedding
 from natjax.layers.flow import Prior, gaussian_log_density
 from natjax.layers.transformer import Stack
 from natjax.spec import part
-from natjax.structs import Canvas, Plan, Source, Term, for_candidates, length_mask, round_up
+from natjax.structs import Canvas, Facts, Plan, Source, Term, for_candidates, length_mask, round_up
 
 
 @part
@@ -80,6 +80,10 @@ class Flow(Latent):
         require(self.prior is not None, "Flow.prior cannot be none: it is what translates.")
         return self.clone(prior=None), self.auto_encoding
 
+    @nn.nowrap
+    def fitted(self, facts: Facts) -> Latent:
+        return self.clone(length=self.length.fitted(facts))
+
     @property
     def width_multiple(self) -> int:
         return math.lcm(self.length.multiple, self.prior.multiple if self.prior else 1)
@@ -116,24 +120,20 @@ class Flow(Latent):
 
     def expand(
         self,
+        embedding: Embedding,
         source: Source,
-        length_N: jax.Array,
+        plan: Plan,
         width: int,
         keys_N: jax.Array,
         spread_N: jax.Array,
     ) -> Canvas:
         assert self.prior is not None, "the auto-encoder cannot translate"
-        slots = self.length.slots(source, length_N, width)
+        slots = self.length.expand(embedding, source, plan, width, keys_N, spread_N)
         noise = spread_N[:, None, None] * self._noise(keys_N, width)
         return self._written(slots, self.prior.from_noise(noise, self._span(slots), source)[0])
 
     def _noise(self, keys_N: jax.Array, width: int) -> jax.Array:
-        """A draw for each position from its own key, so that padding changes none of them."""
-
-        def draw(key: jax.Array, position: jax.Array) -> jax.Array:
-            return jax.random.normal(jax.random.fold_in(key, position), (self.channels,))
-
-        return jax.vmap(jax.vmap(draw, (None, 0)), (0, None))(keys_N, jnp.arange(width))
+        return noise_by_position(jax.random.normal, keys_N, width, self.channels)
 
     def _span(self, slots: Canvas) -> Canvas:
         """The positions that z covers."""

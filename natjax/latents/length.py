@@ -6,6 +6,7 @@ import jax.numpy as jnp
 
 from natjax.errors import require, require_fraction, require_positive
 from natjax.latents.base import Inferred, Latent
+from natjax.latents.copy import Copy, gather, uniform_index
 from natjax.layers.embedding import Embedding, sinusoids
 from natjax.layers.transformer import Stack
 from natjax.spec import part
@@ -14,6 +15,7 @@ from natjax.structs import (
     IMPOSSIBLE,
     PAD,
     Canvas,
+    Facts,
     Plan,
     Source,
     Term,
@@ -29,15 +31,16 @@ class Length(Latent):
 
     Neither length counts its EOS. A target is filled up with EOS to a multiple of `multiple`.
 
-    With no `draft`, a slot holds only its position, as in FlowSeq's paper. With one, it also gets
-    the encoder state at the same relative place (Gu et al.'s uniform copy) and its distance from
-    the end, and the draft's layers then run over the slots.
+    A slot holds its position, as in FlowSeq's paper, and any copy of the source. With a `draft`
+    it also gets the encoder state at the same relative place and its distance from the end, and
+    the draft's layers then run over the slots.
     """
 
     draft: Stack | None = None
-    reach: int = 20  # differences from -reach to reach
+    reach: int = 20  # differences from -reach to reach; training widens it if the corpus needs
     multiple: int = 1
     smoothing: float = 0.1
+    copying: Copy | None = None
 
     def __post_init__(self) -> None:
         require_positive(self, "multiple")
@@ -47,6 +50,14 @@ class Length(Latent):
 
     def setup(self) -> None:
         self.classifier = nn.Dense(2 * self.reach + 1, kernel_init=nn.initializers.zeros)
+
+    @nn.nowrap
+    def fitted(self, facts: Facts) -> "Length":
+        return self.clone(reach=max(self.reach, facts.difference))
+
+    @property
+    def writes_eos(self) -> bool:
+        return self.multiple > 1
 
     @property
     def width_multiple(self) -> int:
@@ -84,10 +95,10 @@ class Length(Latent):
         rows, width = target_NxT.shape
         real_N = target_NxT[:, 0] != PAD
         length_N = round_up(jnp.maximum((target_NxT > EOS).sum(-1), real_N), self.multiple)
-        canvas = self.slots(source, length_N, width)
+        canvas = self.slots(embedding, source, length_N, width)
         laid_out = jnp.where(canvas.mask_NxT, jnp.maximum(target_NxT, EOS), PAD)
 
-        length_NxC, log_prob_NxC = (for_candidates(a, rows) for a in self.distribution(source))
+        length_NxC, log_prob_NxC = (for_candidates(a, rows) for a in self.distribution(source)[:2])
         legal_NxC = log_prob_NxC > IMPOSSIBLE / 2
         # A length out of reach counts as the nearest legal one.
         nearest_N = jnp.where(legal_NxC, abs(length_NxC - length_N[:, None]), jnp.inf).argmin(-1)
@@ -99,28 +110,29 @@ class Length(Latent):
 
     def expand(
         self,
+        embedding: Embedding,
         source: Source,
-        length_N: jax.Array,
+        plan: Plan,
         width: int,
         keys_N: jax.Array,
         spread_N: jax.Array,
     ) -> Canvas:
-        return self.slots(source, length_N, width)
+        return self.slots(embedding, source, plan.length_BxK.ravel(), width)
 
     @nn.compact
-    def slots(self, source: Source, length_N: jax.Array, width: int) -> Canvas:
-        rows, (sentences, _, depth) = len(length_N), source.memory_BxSxD.shape
+    def slots(
+        self, embedding: Embedding, source: Source, length_N: jax.Array, width: int
+    ) -> Canvas:
+        depth = source.memory_BxSxD.shape[-1]
         mask_NxT, positions_TxD = length_mask(length_N, width), sinusoids(width, depth)
+        inputs_NxTxD = jnp.broadcast_to(positions_TxD, (len(length_N), width, depth))
+        if self.copying is not None:
+            inputs_NxTxD += self.copying(embedding, source, length_N, width)
         if self.draft is None:
-            return Canvas(jnp.broadcast_to(positions_TxD, (rows, width, depth)), mask_NxT)
+            return Canvas(inputs_NxTxD, mask_NxT)
 
-        last_Nx1 = jnp.maximum(length_N - 1, 0)[:, None]
-        t_NxT = jnp.minimum(jnp.arange(width), last_Nx1)
-        words_Nx1 = for_candidates(jnp.maximum(source.length_B - 1, 1), rows)[:, None]
-        # The source token under the middle of each slot.
-        s_NxT = (2 * t_NxT + 1) * words_Nx1 // (2 * last_Nx1 + 2)
-        copied = source.memory_BxSxD[jnp.arange(sentences)[:, None], s_NxT.reshape(sentences, -1)]
-        from_end = nn.Dense(depth, use_bias=False, name="from_end")(positions_TxD)[last_Nx1 - t_NxT]
-        inputs_NxTxD = copied.reshape(rows, width, depth) + positions_TxD + from_end
+        inputs_NxTxD += gather(source.memory_BxSxD, uniform_index(source, length_N, width))
+        from_end = nn.Dense(depth, use_bias=False, name="from_end")(positions_TxD)
+        inputs_NxTxD += from_end[jnp.maximum(length_N[:, None] - 1 - jnp.arange(width), 0)]
         drafted = self.draft(inputs_NxTxD, mask_NxT[:, None], source)
         return Canvas(drafted + positions_TxD, mask_NxT)

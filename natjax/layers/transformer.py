@@ -14,7 +14,7 @@ import jax.numpy as jnp
 
 from natjax.errors import require, require_fraction, require_positive
 from natjax.layers.products import dense
-from natjax.spec import part
+from natjax.spec import operational, part
 from natjax.structs import IMPOSSIBLE, Params, Source
 
 
@@ -50,6 +50,7 @@ class Block:
     feed_forward: int
     heads: int
     dropout: float = 0.0
+    rematerialize: bool = operational(False)  # the training step sets it, from `Memory`
 
     def __post_init__(self) -> None:
         require_positive(self, "width", "feed_forward", "heads")
@@ -59,17 +60,23 @@ class Block:
             f"Block.width must be a multiple of 4 and of heads ({self.heads}), not {self.width}.",
         )
 
+    def shapes(self, source_width: int | None) -> dict[str, tuple[int, ...]]:
+        """One layer's matrices and norm gains."""
+        d, f = self.width, self.feed_forward
+        own = {"self_qkv": (d, 3 * d), "self_out": (d, d), "ffn_in": (d, f), "ffn_out": (f, d)}
+        shapes: dict[str, tuple[int, ...]] = {**own, "self_norm": (d,), "ffn_norm": (d,)}
+        if source_width:
+            cross = {"cross_q": (d, d), "cross_kv": (source_width, 2 * d), "cross_out": (d, d)}
+            shapes |= {**cross, "cross_norm": (d,)}
+        return shapes
+
     def weights(self, key: jax.Array, layers: int, source_width: int | None) -> Params:
         """Fresh weights for `layers` blocks. Those that write to the residual start small."""
-        d, f = self.width, self.feed_forward
-        matrices = {"self_qkv": (d, 3 * d), "self_out": (d, d), "ffn_in": (d, f), "ffn_out": (f, d)}
-        norms = ["self_norm", "ffn_norm"]
-        if source_width:
-            matrices |= {"cross_q": (d, d), "cross_kv": (source_width, 2 * d), "cross_out": (d, d)}
-            norms.append("cross_norm")
+        shapes = self.shapes(source_width)
+        matrices = {name: shape for name, shape in shapes.items() if len(shape) == 2}
         # One draw for all matrices: each separate one would be compiled anew.
         noise = jax.random.normal(key, (layers, sum(m * n for m, n in matrices.values())))
-        weights = {name: jnp.ones((layers, d)) for name in norms}
+        weights = {name: jnp.ones((layers, self.width)) for name in shapes if name not in matrices}
         for name, (m, n) in matrices.items():
             scale = m**-0.5 * (0.3 if name.endswith("_out") else 1)
             weights[name], noise = scale * noise[:, : m * n].reshape(-1, m, n), noise[:, m * n :]
@@ -83,22 +90,39 @@ class Block:
         source: Source | None,
         key: jax.Array | None = None,
     ) -> jax.Array:
+        layer = jax.checkpoint(self._layer) if self.rematerialize else self._layer
+        return layer(w, x_NxTxD, visible_NxTxT, source, key)
+
+    def _layer(
+        self,
+        w: Params,
+        x_NxTxD: jax.Array,
+        visible_NxTxT: jax.Array,
+        source: Source | None,
+        key: jax.Array | None,
+    ) -> jax.Array:
         keys = (None,) * 3 if key is None else jax.random.split(key, 3)
-        queries, own = self.project(w, x_NxTxD)
-        attended = dense(self.attend(queries, own, visible_NxTxT), w["self_out"])
-        x_NxTxD += dropout(attended, self.dropout, keys[0])
+        x_NxTxD = self.mix(w, x_NxTxD, visible_NxTxT, keys[0])
         if source is not None:
             read = self.read(w, x_NxTxD, self.memory(w, source), source.mask_BxS)
             x_NxTxD += dropout(read, self.dropout, keys[1])
         return x_NxTxD + dropout(self.transform(w, x_NxTxD), self.dropout, keys[2])
 
+    def mix(
+        self, w: Params, x_NxTxD: jax.Array, visible_NxTxT: jax.Array, key: jax.Array | None
+    ) -> jax.Array:
+        """Self-attention, with its residual."""
+        queries, own = self.project(w, x_NxTxD)
+        attended = dense(self.attend(queries, own, visible_NxTxT), w["self_out"])
+        return x_NxTxD + dropout(attended, self.dropout, key)
+
     def project(self, w: Params, x_NxTxD: jax.Array) -> tuple[jax.Array, KeysValues]:
         q, k, v = jnp.split(dense(rms_norm(x_NxTxD, w["self_norm"]), w["self_qkv"]), 3, -1)
-        return q, KeysValues(self._by_head(k), self._by_head(v))
+        return q, KeysValues(self.by_head(k), self.by_head(v))
 
     def memory(self, w: Params, source: Source) -> KeysValues:
         k, v = jnp.split(dense(source.memory_BxSxD, w["cross_kv"]), 2, -1)
-        return KeysValues(self._by_head(k), self._by_head(v))
+        return KeysValues(self.by_head(k), self.by_head(v))
 
     def read(
         self, w: Params, x_NxTxD: jax.Array, memory: KeysValues, mask_BxS: jax.Array
@@ -113,13 +137,21 @@ class Block:
         return dense(jax.nn.relu(dense(rms_norm(x, w["ffn_norm"]), w["ffn_in"])), w["ffn_out"])
 
     def attend(self, queries_NxTxD: jax.Array, to: KeysValues, visible: jax.Array) -> jax.Array:
-        queries = self._by_head(queries_NxTxD) * (self.width // self.heads) ** -0.5
-        logits = jnp.einsum("nhte,nhse->nhts", queries, to.keys_NxHxTxE)
-        attention = jax.nn.softmax(logits + jnp.where(visible[:, None], 0, IMPOSSIBLE))
-        mixed = jnp.einsum("nhts,nhse->nhte", attention, to.values_NxHxTxE)
-        return mixed.swapaxes(1, 2).reshape(queries_NxTxD.shape)
+        attention = self.attention(queries_NxTxD, to.keys_NxHxTxE, visible)
+        return self.weigh(attention, to.values_NxHxTxE)
 
-    def _by_head(self, x_NxTxD: jax.Array) -> jax.Array:
+    def attention(
+        self, queries_NxTxD: jax.Array, keys_NxHxSxE: jax.Array, visible: jax.Array
+    ) -> jax.Array:
+        queries = self.by_head(queries_NxTxD) * (self.width // self.heads) ** -0.5
+        logits = jnp.einsum("nhte,nhse->nhts", queries, keys_NxHxSxE)
+        return jax.nn.softmax(logits + jnp.where(visible[:, None], 0, IMPOSSIBLE))
+
+    def weigh(self, attention_NxHxTxS: jax.Array, values_NxHxSxE: jax.Array) -> jax.Array:
+        mixed = jnp.einsum("nhts,nhse->nhte", attention_NxHxTxS, values_NxHxSxE)
+        return mixed.swapaxes(1, 2).reshape(len(mixed), -1, self.width)
+
+    def by_head(self, x_NxTxD: jax.Array) -> jax.Array:
         return x_NxTxD.reshape(*x_NxTxD.shape[:2], self.heads, -1).swapaxes(1, 2)
 
 

@@ -8,15 +8,15 @@ from natjax.layers.embedding import Embedding, sinusoids
 from natjax.layers.transformer import Cache
 from natjax.models.model import Decoder
 from natjax.spec import part
-from natjax.structs import BOS, Output, Source
+from natjax.structs import BOS, Batch, Output, Source
 
 
 @part
 class LeftToRight(Decoder):
     def __call__(
-        self, embedding: Embedding, source: Source, target_BxT: jax.Array, progress: jax.Array
+        self, embedding: Embedding, source: Source, batch: Batch, progress: jax.Array
     ) -> Output:
-        return Output(self.states(embedding, source, target_BxT), target_BxT, {})
+        return Output(self.states(embedding, source, batch.target_BxT), batch.target_BxT, {})
 
     def score(self, embedding: Embedding, source: Source, target_NxT: jax.Array) -> jax.Array:
         return self.head.score(embedding, self.states(embedding, source, target_NxT), target_NxT)

@@ -1,14 +1,17 @@
 """The one model class: a shared embedding, an encoder and a decoder."""
 
+from typing import NamedTuple
+
 import flax.linen as nn
 import jax
 
+from natjax.data.tagger import Tagger
 from natjax.errors import require
 from natjax.heads.softmax import Softmax
 from natjax.layers.embedding import Embedding
 from natjax.layers.transformer import Stack
 from natjax.spec import children, part
-from natjax.structs import PAD, Batch, Output, Source, Terms
+from natjax.structs import PAD, Batch, Facts, Output, Params, Source, Terms
 
 
 @part
@@ -26,7 +29,7 @@ class Decoder(nn.Module):
     head: Softmax
 
     def __call__(
-        self, embedding: Embedding, source: Source, target_BxT: jax.Array, progress: jax.Array
+        self, embedding: Embedding, source: Source, batch: Batch, progress: jax.Array
     ) -> Output:
         """The training pass. `progress` runs from 0 to 1 over the phase."""
         raise NotImplementedError
@@ -41,6 +44,16 @@ class Decoder(nn.Module):
         return None
 
     @property
+    def tagger(self) -> Tagger | None:
+        """What makes the tags that a training batch must have."""
+        return None
+
+    @nn.nowrap
+    def fitted(self, facts: Facts) -> "Decoder":
+        """This decoder, made to suit its corpus."""
+        return self
+
+    @property
     def multiple(self) -> int:
         """What the width of a target array must be a multiple of."""
         return 1
@@ -48,12 +61,13 @@ class Decoder(nn.Module):
 
 @part
 class Model(nn.Module):
-    """Training fills in the last two fields from the corpus."""
+    """Training fills in the last three fields from the corpus."""
 
     encoder: Encoder
     decoder: Decoder
     vocabulary: int = 0
     stretch: float = 2.0  # how many times longer than its source a target may be
+    longest: int = 128  # source, in pieces with EOS; a longer line is translated in parts
 
     def setup(self) -> None:
         width = self.encoder.stack.block.width
@@ -63,9 +77,7 @@ class Model(nn.Module):
 
     def __call__(self, batch: Batch, progress: jax.Array) -> Terms:
         """The terms of the training loss."""
-        output = self.decoder(
-            self.shared, self.encode(batch.source_BxS), batch.target_BxT, progress
-        )
+        output = self.decoder(self.shared, self.encode(batch.source_BxS), batch, progress)
         tokens = self.decoder.head.loss(self.shared, output.states_BxTxD, output.target_BxT)
         return {"tokens": tokens, **output.terms}
 
@@ -88,15 +100,27 @@ class Model(nn.Module):
         """Refuse parts that do not fit together, before anything compiles."""
         width = self.encoder.stack.block.width
 
-        def visit(node: object, path: str) -> None:
+        def visit(node: object, path: str, seen: dict[int, str]) -> None:
             if isinstance(node, Stack):
+                # Linen would tie their weights, which a model folder cannot show.
+                first = seen.setdefault(id(node), path)
+                require(first == path, f"{first} and {path} are one object. Make a Stack for each.")
                 require(
                     node.block.width == width,
                     f"{path} has width {node.block.width} but model.encoder.stack has {width}. "
                     "Change them together with --set size.block.width=N.",
                 )
             for name, child in children(node).items():
-                visit(child, f"{path}.{name}")
+                visit(child, f"{path}.{name}", seen)
 
         for phase, _ in self.phases():
-            visit(phase, "model")
+            visit(phase, "model", {})
+
+
+class Trained(NamedTuple):
+    model: Model
+    params: Params
+
+    @property
+    def weights(self) -> int:
+        return sum(leaf.size for leaf in jax.tree.leaves(self.params))

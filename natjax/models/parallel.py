@@ -4,12 +4,14 @@ import math
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 
+from natjax.data.tagger import Tagger
 from natjax.latents.base import Latent
 from natjax.layers.embedding import Embedding
 from natjax.models.model import Decoder
 from natjax.spec import part
-from natjax.structs import Canvas, Output, Source
+from natjax.structs import Batch, Canvas, Facts, Output, Source
 
 
 @part
@@ -17,15 +19,17 @@ class Parallel(Decoder):
     latent: Latent
 
     def __call__(
-        self, embedding: Embedding, source: Source, target_BxT: jax.Array, progress: jax.Array
+        self, embedding: Embedding, source: Source, batch: Batch, progress: jax.Array
     ) -> Output:
-        inferred = self.latent.infer(
-            embedding, source, target_BxT, self.make_rng("noise"), progress
-        )
+        inferred = self.latent.observe(embedding, source, batch, self.make_rng("noise"), progress)
         return Output(self.states(inferred.canvas, source), inferred.target_NxT, inferred.terms)
 
     def states(self, canvas: Canvas, source: Source) -> jax.Array:
-        return self.stack(canvas.inputs_NxTxD, canvas.mask_NxT[:, None], source)
+        """A state for each token of the canvas."""
+        states = self.stack(canvas.inputs_NxTxD, canvas.mask_NxT[:, None], source)
+        if canvas.slot_NxT is None:
+            return states
+        return jnp.take_along_axis(states, canvas.slot_NxT[..., None], 1)
 
     def score(
         self, embedding: Embedding, source: Source, target_NxT: jax.Array, draws: int = 4
@@ -48,6 +52,14 @@ class Parallel(Decoder):
     def warm_up(self) -> tuple[Decoder, float] | None:
         simpler = self.latent.warm_up()
         return simpler and (self.clone(latent=simpler[0]), simpler[1])
+
+    @property
+    def tagger(self) -> Tagger | None:
+        return self.latent.tagger
+
+    @nn.nowrap
+    def fitted(self, facts: Facts) -> Decoder:
+        return self.clone(latent=self.latent.fitted(facts))
 
     @property
     def multiple(self) -> int:

@@ -4,14 +4,17 @@ import json
 import shlex
 import subprocess
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
 from filelock import FileLock, Timeout
 
-from natjax import __version__, spec
+from natjax import __version__, files, hosts, spec
 from natjax.console import say
+from natjax.errors import Busy
+from natjax.runtime import keep_compilations
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,8 @@ class Stage:
 
     # Code is not hashed: raise this whenever the stage's result changes.
     version: ClassVar[int] = 1
+    # Whether `run` is called on every host. Otherwise the first runs it and the others wait.
+    collective: ClassVar[bool] = False
 
     @property
     def key(self) -> str:
@@ -27,6 +32,9 @@ class Stage:
 
     def describe(self) -> str:
         raise NotImplementedError
+
+    def check(self) -> None:
+        """Raise what `run` is sure to raise, before the stages ahead of it take their hours."""
 
     def run(self, folder: Path, cache: "Cache") -> None:
         """Fill `folder`, which may hold an interrupted attempt. What it needs is in the cache."""
@@ -46,45 +54,80 @@ class Cache:
     def has(self, stage: Stage) -> bool:
         return self.path(stage).exists()
 
-    def build(self, stage: Stage) -> Path:
-        """The stage's folder, made first if need be."""
+    def outline(self, stage: Stage) -> str:
+        return f"{'cached' if self.has(stage) else 'to run'}  {stage.describe()}"
+
+    def check(self, stages: list[Stage]) -> None:
+        def check_each() -> None:
+            for stage in in_order(stages):
+                if not self.has(stage):
+                    stage.check()
+
+        hosts.on_first(check_each)
+
+    def build(self, stage: Stage, wait: bool = True) -> Path:
+        """The stage's folder, made first if need be. Raises `Busy` if told not to wait."""
+        keep_compilations()
         for step in in_order([stage]):
-            if not self.has(step):
-                self._run(step)
+            self._run(step, wait)
         return self.path(stage)
 
-    def _run(self, stage: Stage) -> None:
-        done = self.path(stage)
-        done.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(done.with_suffix(".lock"))
+    @contextmanager
+    def lock(self, name: str, wait: bool = True) -> Iterator[None]:
+        lock = FileLock(self.root / "stages" / f"{name}.lock")
         try:
             lock.acquire(blocking=False)
         except Timeout:
-            say(f"Waiting for another process to finish {stage.key}")
+            if not wait:
+                raise Busy(name) from None
+            say(f"Waiting for another process to finish {name}")
             lock.acquire()
         try:
-            if self.has(stage):
-                return
+            yield
+        finally:
+            lock.release()
+
+    def _run(self, stage: Stage, wait: bool) -> None:
+        done = self.path(stage)
+        partial = done.with_suffix(".partial")
+
+        def begin() -> bool:
+            if not done.exists():
+                held.enter_context(self.lock(stage.key, wait))
+            if done.exists():
+                return False
             say(stage.describe())
-            partial = done.with_suffix(".partial")
             partial.mkdir(exist_ok=True)
             record = {"natjax": __version__, "commit": _commit(), "stage": spec.to_json(stage)}
             (partial / "stage.json").write_text(json.dumps(record, indent=2) + "\n")
-            stage.run(partial, self)
+            return True
+
+        def finish() -> None:
+            if not stage.collective:
+                stage.run(partial, self)
+            files.flush(partial)
             partial.rename(done)
-        finally:
-            lock.release()
+
+        with ExitStack() as held:
+            if hosts.on_first(begin):
+                if stage.collective:
+                    stage.run(partial, self)
+                hosts.on_first(finish)
 
 
 def in_order(stages: list[Stage]) -> list[Stage]:
     """The stages and all that they need, each once and after its needs."""
+    ordered: dict[Stage, None] = {}
 
-    def walk(stage: Stage) -> Iterator[Stage]:
-        for need in stage.needs():
-            yield from walk(need)
-        yield stage
+    def visit(stage: Stage) -> None:
+        if stage not in ordered:
+            for need in stage.needs():
+                visit(need)
+            ordered[stage] = None
 
-    return list(dict.fromkeys(step for stage in stages for step in walk(stage)))
+    for stage in stages:
+        visit(stage)
+    return list(ordered)
 
 
 def _commit() -> str | None:

@@ -1,13 +1,36 @@
 """What an experiment file returns, and the stages that follow from it."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 
 from natjax.data.corpus import text_digest
-from natjax.errors import require
+from natjax.errors import require, require_positive
 from natjax.models.model import Model
-from natjax.pipeline.stages import Distill, Evaluate, Tokenize, Train
+from natjax.pipeline.stages import Distill, Evaluate, Tag, Tokenize, Train
 from natjax.search.base import Search
+from natjax.training.objectives import Objective
 from natjax.training.schedule import Schedule
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """A second training stage, which goes on from the first with another objective."""
+
+    objective: Objective
+    length: float  # as a share of the first stage's
+    rate: float  # likewise
+
+    def __post_init__(self) -> None:
+        require_positive(self, "length", "rate")
+
+    def schedule(self, first: Schedule) -> Schedule:
+        return replace(
+            first,
+            epochs=round(first.epochs * self.length, 6),
+            steps=first.steps and math.ceil(first.steps * self.length),
+            learning_rate=first.learning_rate * self.rate,
+            validations=min(first.validations, 2),
+        )
 
 
 @dataclass(frozen=True)
@@ -21,6 +44,7 @@ class Experiment:
     teacher: "Experiment | None" = None
     distill: bool = True  # train on the teacher's translations
     inherit: bool = False  # start from the teacher's embedding and encoder
+    tuning: Tuning | None = None
 
     def usable_searches(self) -> dict[str, Search]:
         searches = self.searches.items()
@@ -34,42 +58,51 @@ class Experiment:
         alone = [search for search in searches if not search.needs_teacher]
         require(bool(alone), f"{self.label} needs a search that works without a teacher.")
         cheapest = min(alone, key=lambda search: search.candidates)
-        if self.teacher is None:
-            return Train(self.label, self.model, self.schedule, cheapest, data)
+        teacher, distilled = self._teacher(data), None
+        if self.teacher and teacher and self.distill:
+            distilled = Distill(teacher, next(iter(self.teacher.searches.values())))
+        tagger = self.model.decoder.tagger
+        tags = Tag.of(tagger, data, distilled) if tagger else None
+        distilled = tags.distilled if tags else distilled
+        start = teacher if self.inherit else None
+        first = Train(self.label, self.model, self.schedule, cheapest, data, distilled, start, tags)
 
-        teacher = self.teacher.train(data)
-        ours, theirs = self.model.encoder.stack, teacher.model.encoder.stack
+        tuning = self.tuning
+        if tuning is None or (tuning.objective.needs_teacher and teacher is None):
+            return first
+        tuning.objective.check(self.model)
+        return replace(
+            first,
+            schedule=tuning.schedule(self.schedule),
+            start=None,
+            tuned=first,
+            objective=tuning.objective,
+            teacher=teacher if tuning.objective.needs_teacher else None,
+        )
+
+    def _teacher(self, data: Tokenize) -> Train | None:
+        if self.teacher is None:
+            return None
+        ours, theirs = self.model.encoder.stack, self.teacher.model.encoder.stack
         require(
             not self.inherit
             or (ours.layers, ours.block.width, ours.block.feed_forward)
             == (theirs.layers, theirs.block.width, theirs.block.feed_forward),
-            f"{self.label} starts from the encoder of {teacher.label}, but their shapes differ. "
-            "Change both through size, or add --set inherit=false.",
+            f"{self.label} starts from the encoder of {self.teacher.label}, but their shapes "
+            "differ. Change both through size, or add --set inherit=false.",
         )
-        distilled = Distill(teacher, next(iter(self.teacher.searches.values())))
-        return Train(
-            self.label,
-            self.model,
-            self.schedule,
-            cheapest,
-            data,
-            distilled if self.distill else None,
-            teacher if self.inherit else None,
-        )
+        return self.teacher.train(data)
 
     def evaluations(self, data: Tokenize) -> list[Evaluate]:
-        """Every search on every test set."""
-        trained, teacher = self.train(data), self.teacher.train(data) if self.teacher else None
+        """Every search on every test set, or on the validation set where there is none."""
+        trained, teacher = self.train(data), self._teacher(data)
+        digests: dict[str, str | None] = {
+            split: text_digest(*pairs) for split, pairs in data.corpus.tests.items()
+        }
         return [
             Evaluate(
-                trained,
-                search,
-                teacher if search.needs_teacher else None,
-                text_digest(*pairs),
-                pairs,
-                split,
-                name,
+                trained, search, teacher if search.needs_teacher else None, digest, split, name
             )
-            for split, pairs in data.corpus.scored.items()
+            for split, digest in (digests or {"val": None}).items()
             for name, search in self.usable_searches().items()
         ]

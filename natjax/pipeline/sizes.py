@@ -29,12 +29,12 @@ class Size:
 
     def tokenize(self, corpus: Corpus) -> Tokenize:
         """A piece for every five pairs: rarer pieces are seen too seldom to be learned."""
-        pieces = max(round(len(corpus.train.sources) / 5, -3), 1000)
+        pieces = max(round(corpus.size / 5, -3), 1000)
         return Tokenize(corpus, min(int(pieces), self.vocabulary))
 
     def scheduled(self, data: Tokenize, longer: float = 1) -> Schedule:
         """The size's schedule, `longer` times as long as a Transformer's on this corpus."""
-        epochs = min(self.examples / max(len(data.corpus.train.sources), 1), _MAX_EPOCHS)
+        epochs = min(self.examples / max(data.corpus.size, 1), _MAX_EPOCHS)
         return dataclasses.replace(self.schedule, epochs=float(max(round(epochs * longer), 1)))
 
 

@@ -1,4 +1,4 @@
-"""What `natjax list` and a finished `natjax train` print."""
+"""What a finished `natjax train` prints."""
 
 import shlex
 import sys
@@ -11,30 +11,17 @@ from natjax.data import toy
 from natjax.data.text import read_lines
 from natjax.evaluation.metrics import describe
 from natjax.pipeline.cache import Cache
-from natjax.pipeline.runner import Run, find_experiment, shipped
-from natjax.pipeline.sizes import SIZES
+from natjax.pipeline.runner import Run
 
 _SAMPLES = 5
 
 
-def catalogue() -> list[str]:
-    lines = ["Experiments"]
-    for name in shipped():
-        lines.append(f"  {name:<12} {(find_experiment(name).__doc__ or '').splitlines()[0]}")
-    lines.append("Sizes")
-    for name, size in SIZES.items():
-        lines.append(
-            f"  {name:<12} width {size.block.width}, feed-forward {size.block.feed_forward}, "
-            f"{size.layers}+{size.layers} layers, up to {size.vocabulary} pieces"
-        )
-    return lines
-
-
 def summary(run: Run, cache: Cache, metrics: dict[str, Any], out: Path) -> list[str]:
     corpus, first = run.data.corpus, run.experiment.evaluations(run.data)[0]
+    sources = first.text(cache).sources
     outputs = read_lines(cache.path(first) / "translations.txt")[:_SAMPLES]
     lines = [f"Samples from {first.split}, with {first.search_name}:"]
-    for source, output in zip(first.pairs.sources, outputs, strict=False):
+    for source, output in zip(sources, outputs, strict=False):
         is_right = corpus.is_toy and toy.is_right(source, output, corpus.pair)
         verdict = f"  [{'right' if is_right else 'wrong'}]" if corpus.is_toy else ""
         lines += [f"  {source}", f"  -> {output}{verdict}"]
@@ -51,7 +38,7 @@ def summary(run: Run, cache: Cache, metrics: dict[str, Any], out: Path) -> list[
     training = metrics["training"]
     # Under `make`, the command is in an environment that is not on the PATH.
     command = "natjax" if which("natjax") else shlex.join([sys.executable, "-m", "natjax"])
-    sentence = shlex.quote(first.pairs.sources[0])
+    sentence = shlex.quote(sources[0])
     return [
         *lines,
         "",

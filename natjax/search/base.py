@@ -1,7 +1,8 @@
 """What every search provides. Models arrive bound to their weights, inside a compiled call."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from natjax.errors import require
 from natjax.models.model import Decoder, Model
@@ -42,6 +43,12 @@ class Search:
     ) -> Hypotheses:
         raise NotImplementedError
 
-    def passes(self, length: int) -> int:
-        """How many times in sequence the decoder ran to write `length` tokens."""
+    def explain(
+        self, model: Model, source: Sequence[str], output: Sequence[str], choice: Sequence[int]
+    ) -> dict[str, Any]:
+        """What lay behind a candidate, as named lists of pairs. Here the model has no weights."""
+        return {}
+
+    def passes(self, model: Model, length: int, choice: Sequence[int]) -> int:
+        """How many times in sequence a decoder ran to write `length` tokens."""
         return 1

@@ -1,6 +1,7 @@
 """Greedy and beam search for an autoregressive decoder."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,7 +37,7 @@ class Greedy(Search):
     def run(self, step: Step, state: Any, limit_B: jax.Array, width: int) -> Hypotheses:
         return greedy_search(step, state, limit_B, width)
 
-    def passes(self, length: int) -> int:
+    def passes(self, model: Model, length: int, choice: Sequence[int]) -> int:
         return length
 
 

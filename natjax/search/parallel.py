@@ -1,22 +1,30 @@
-"""One pass of a parallel decoder, and two ways to choose among several (Ma et al. 2019)."""
+"""One pass of a parallel decoder, and the ways to choose among several."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from natjax.errors import require, require_positive
+from natjax.latents.fertility import Fertility
 from natjax.models.model import Model
 from natjax.models.parallel import Parallel
 from natjax.search.base import Search
 from natjax.spec import part
-from natjax.structs import EOS, PAD, Hypotheses, Plan, Source, for_candidates
+from natjax.structs import EOS, IMPOSSIBLE, PAD, Hypotheses, Plan, Source, for_candidates
+
+
+class _Pass(NamedTuple):
+    tokens_NxT: jax.Array  # closed by one EOS
+    log_prob_N: jax.Array  # of the plan and of the tokens in its slots
 
 
 @part
 @dataclass(frozen=True)
 class Argmax(Search):
-    """The likeliest length, the latent at the centre of its prior, and each slot's best token."""
+    """The likeliest plan, the rest of the latent without noise, and each slot's best token."""
 
     decoder = Parallel
     plans = True
@@ -28,19 +36,61 @@ class Argmax(Search):
         self, model: Model, teacher: Model | None, source: Source, plan: Plan | None, width: int
     ) -> Hypotheses:
         assert plan is not None
-        tokens_NxT = _one_pass(model, source, plan, width, jnp.zeros(1), 0)
+        tokens_NxT = self._one_pass(model, source, plan, width).tokens_NxT
         return Hypotheses(tokens_NxT[:, None], plan.log_prob_BxK)
 
+    def explain(
+        self, model: Model, source: Sequence[str], output: Sequence[str], choice: Sequence[int]
+    ) -> dict[str, Any]:
+        return model.decoder.latent.explain(source, output, choice)
 
+    def passes(self, model: Model, length: int, choice: Sequence[int]) -> int:
+        return 1 + self.needs_teacher + model.decoder.latent.passes(choice)
+
+    def _noise(self, source: Source) -> tuple[jax.Array, jax.Array]:
+        """Each row's key and temperature."""
+        return source.keys(jax.random.key(0)), jnp.zeros(len(source.ids_BxS))
+
+    def _one_pass(self, model: Model, source: Source, plan: Plan, width: int) -> _Pass:
+        decoder, embedding = model.decoder, model.shared
+        canvas = decoder.latent.expand(embedding, source, plan, width, *self._noise(source))
+        states = decoder.states(canvas, source)
+        best_NxT = decoder.head.predict(embedding, states, decoder.latent.writes_eos)
+        best_NxT = jnp.where(canvas.written_NxT, best_NxT, PAD)
+        log_prob_N = plan.log_prob_BxK.ravel() + decoder.head.score(embedding, states, best_NxT)
+        tokens_NxT = jnp.maximum(best_NxT, EOS)
+        is_end = tokens_NxT == EOS
+        return _Pass(jnp.where(is_end.cumsum(-1) > is_end, PAD, tokens_NxT), log_prob_N)
+
+
+@part
 @dataclass(frozen=True)
-class _Rescore(Argmax):
+class Average(Argmax):
+    """Each source token's expected fertility in place of its likeliest (Gu et al. 2018)."""
+
+    def check(self, model: Model) -> None:
+        super().check(model)
+        latent = model.decoder.latent
+        require(
+            isinstance(latent, Fertility),
+            f"The search Average needs a Fertility latent, not {type(latent).__name__}.",
+        )
+
+    def plan(self, model: Model, source: Source) -> Plan:
+        return model.decoder.latent.average(source)
+
+
+@part
+@dataclass(frozen=True)
+class LengthBeam(Argmax):
     """Decode `samples` latents at each of the best `lengths`; keep the best score per token.
 
-    The first latent of each length is the prior's centre, so argmax's output is a candidate.
+    The first latent of each length has no noise, so argmax's output is a candidate. Here the score
+    is the decoder's own, from the pass that wrote the candidate.
     """
 
     lengths: int = 5
-    samples: int = 3
+    samples: int = 1
     temperature: float = 0.5
     length_penalty: float = 1.0
     seed: int = 0
@@ -54,49 +104,59 @@ class _Rescore(Argmax):
         return self.lengths * self.samples
 
     def plan(self, model: Model, source: Source) -> Plan:
-        return model.decoder.latent.propose(source, self.lengths)
+        latent = model.decoder.latent
+        plan = jax.tree.map(
+            lambda array: jnp.repeat(array, self.samples, 1), latent.propose(source, self.lengths)
+        )
+        return latent.vary(source, plan, *self._noise(source))
 
     def fill(
         self, model: Model, teacher: Model | None, source: Source, plan: Plan | None, width: int
     ) -> Hypotheses:
         assert plan is not None
-        spread_R = jnp.where(jnp.arange(self.samples) > 0, self.temperature, 0)
-        tokens_NxT = _one_pass(model, source, plan, width, spread_R, self.seed)
-        length_N = (tokens_NxT != PAD).sum(-1)
-        score_N = self.judge(model, teacher, source, tokens_NxT) / length_N**self.length_penalty
+        written = self._one_pass(model, source, plan, width)
+        length_N = (written.tokens_NxT != PAD).sum(-1)
+        score_N = self.judge(model, teacher, source, written) / length_N**self.length_penalty
+        score_N = jnp.where(plan.log_prob_BxK.ravel() > IMPOSSIBLE / 2, score_N, IMPOSSIBLE)
         shape = -1, self.candidates
-        return Hypotheses(tokens_NxT.reshape(*shape, width), score_N.reshape(shape))
+        return Hypotheses(written.tokens_NxT.reshape(*shape, width), score_N.reshape(shape))
 
     def judge(
-        self, model: Model, teacher: Model | None, source: Source, tokens_NxT: jax.Array
+        self, model: Model, teacher: Model | None, source: Source, written: _Pass
     ) -> jax.Array:
-        raise NotImplementedError
+        return written.log_prob_N
+
+    def _noise(self, source: Source) -> tuple[jax.Array, jax.Array]:
+        candidate_N = jnp.tile(jnp.arange(self.candidates), len(source.ids_BxS))
+        keys_N = for_candidates(source.keys(jax.random.key(self.seed)), len(candidate_N))
+        spread_N = jnp.where(candidate_N % self.samples > 0, self.temperature, 0)
+        return jax.vmap(jax.random.fold_in)(keys_N, candidate_N), spread_N
 
 
 @part
 @dataclass(frozen=True)
-class NoisyParallel(_Rescore):
-    """NPD: the teacher scores the candidates, all in one teacher-forced pass."""
+class NoisyParallel(LengthBeam):
+    """NPD (Gu et al. 2018): the teacher scores the candidates, all in one teacher-forced pass."""
+
+    samples: int = 3
 
     @property
     def needs_teacher(self) -> bool:
         return True
 
     def judge(
-        self, model: Model, teacher: Model | None, source: Source, tokens_NxT: jax.Array
+        self, model: Model, teacher: Model | None, source: Source, written: _Pass
     ) -> jax.Array:
         assert teacher is not None
-        return teacher.score(source.ids_BxS, tokens_NxT)
-
-    def passes(self, length: int) -> int:
-        return 2
+        return teacher.score(source.ids_BxS, written.tokens_NxT)
 
 
 @part
 @dataclass(frozen=True)
-class ImportanceWeighted(_Rescore):
-    """IWD: the model scores its own candidates, with `draws` posterior samples each."""
+class ImportanceWeighted(LengthBeam):
+    """IWD (Ma et al. 2019): the model scores its candidates, each by `draws` posterior samples."""
 
+    samples: int = 3
     draws: int = 4
 
     def __post_init__(self) -> None:
@@ -104,28 +164,10 @@ class ImportanceWeighted(_Rescore):
         require_positive(self, "draws")
 
     def judge(
-        self, model: Model, teacher: Model | None, source: Source, tokens_NxT: jax.Array
+        self, model: Model, teacher: Model | None, source: Source, written: _Pass
     ) -> jax.Array:
         assert isinstance(model.decoder, Parallel)
-        return model.decoder.score(model.shared, source, tokens_NxT, self.draws)
+        return model.decoder.score(model.shared, source, written.tokens_NxT, self.draws)
 
-    def passes(self, length: int) -> int:
-        return 2
-
-
-def _one_pass(
-    model: Model, source: Source, plan: Plan, width: int, spread_R: jax.Array, seed: int
-) -> jax.Array:
-    """Tokens [N, T] for every planned length at each of R temperatures, closed by one EOS."""
-    decoder = model.decoder
-    length_N = jnp.repeat(plan.length_BxK.ravel(), len(spread_R))
-    rows = len(length_N)
-    candidate_N = jnp.arange(rows) % (rows // len(source.ids_BxS))
-    keys_N = for_candidates(source.keys(jax.random.key(seed)), rows)
-    keys_N = jax.vmap(jax.random.fold_in)(keys_N, candidate_N)
-    canvas = decoder.latent.expand(source, length_N, width, keys_N, jnp.resize(spread_R, (rows,)))
-
-    best_NxT = decoder.head.predict(model.shared, decoder.states(canvas, source))
-    tokens_NxT = jnp.where(canvas.mask_NxT, best_NxT, EOS)
-    is_end = tokens_NxT == EOS
-    return jnp.where(is_end.cumsum(-1) > is_end, PAD, tokens_NxT)
+    def passes(self, model: Model, length: int, choice: Sequence[int]) -> int:
+        return super().passes(model, length, choice) + 1

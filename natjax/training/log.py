@@ -1,4 +1,4 @@
-"""Training metrics, as JSON lines and as TensorBoard events."""
+"""Training metrics, as JSON lines and as TensorBoard events. Only the first host writes them."""
 
 import json
 import shutil
@@ -6,26 +6,38 @@ from pathlib import Path
 
 from tensorboard.summary import Writer
 
+from natjax import hosts
+from natjax.data.text import write_lines
+
 
 class Log:
     def __init__(self, folder: Path, step: int) -> None:
         """Open the log at `step`, forgetting what an interrupted run wrote beyond it."""
-        self._path = folder / "metrics.jsonl"
-        # The last item is empty, or a line that was cut short.
-        lines = self._path.read_text().split("\n")[:-1] if self._path.exists() else []
-        kept = [record for record in map(json.loads, lines) if record["step"] <= step]
-        self._path.write_text("")
+        self._path, self._events = folder / "metrics.jsonl", None
+        if not hosts.is_first():
+            return
+        lines = self._path.read_text().splitlines() if self._path.exists() else []
+        # A crash can cut a line short.
+        whole = [json.loads(line) for line in lines if line.startswith("{") and line.endswith("}")]
+        kept = [record for record in whole if record["step"] <= step]
+        write_lines(self._path, map(json.dumps, kept))
         shutil.rmtree(folder / "tensorboard", ignore_errors=True)
         self._events = Writer(str(folder / "tensorboard"))
         for record in kept:
-            self.write(**record)
+            self._add_events(**record)
 
     def write(self, step: int, **values: float) -> None:
-        with self._path.open("a") as stream:
-            stream.write(json.dumps({"step": step, **values}) + "\n")
-        for name, value in values.items():
-            self._events.add_scalar(name, value, step)
-        self._events.flush()
+        if self._events:
+            with self._path.open("a") as stream:
+                stream.write(json.dumps({"step": step, **values}) + "\n")
+            self._add_events(step, **values)
+            self._events.flush()
 
     def close(self) -> None:
-        self._events.close()
+        if self._events:
+            self._events.close()
+
+    def _add_events(self, step: int, **values: float) -> None:
+        assert self._events
+        for name, value in values.items():
+            self._events.add_scalar(name, value, step)

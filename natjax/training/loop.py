@@ -3,28 +3,36 @@
 import itertools
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-import jax
 import numpy as np
 
+from natjax import hosts, sharding
 from natjax.console import duration, progress, say
 from natjax.data.batching import Batches, ahead
-from natjax.errors import require
-from natjax.models.model import Model
-from natjax.runtime import replicate, shard_rows, training_precision, trim_heap
-from natjax.structs import PAD, Params, Terms
+from natjax.interruptions import Interruptions, stop
+from natjax.models.model import Model, Trained
+from natjax.runtime import memory_advice, training_precision
+from natjax.structs import Params
 from natjax.training.checkpoints import Checkpoints, Standing
 from natjax.training.log import Log
+from natjax.training.objectives import Objective
 from natjax.training.schedule import Schedule
-from natjax.training.step import Clock, State, complete, fresh_state, train_step
+from natjax.training.step import Clock, Recipe, complete, fresh_state
+from natjax.training.stepper import Stepper
 
 CHECKPOINT_SECONDS = 60
-# The host waits for the device only this often.
+# Where saving is slow, checkpoints are spaced so that it takes this share of the time at most.
+SAVING_SHARE = 0.05
 LOG_STEPS = 25
+_OUT_OF_MEMORY = (
+    "Training ran out of memory. Split each batch with --set schedule.memory.accumulate=N, set "
+    "schedule.memory.rematerialize or schedule.memory.shard_weights to true, or lower "
+    "schedule.batch_tokens."
+)
 
 
 @dataclass
@@ -34,6 +42,8 @@ class Training:
     batches: Batches
     validate: Callable[[Params], float]
     folder: Path
+    objective: Objective = Objective()
+    teacher: Trained | None = None
 
     @property
     def steps(self) -> int:
@@ -41,15 +51,16 @@ class Training:
 
     def run(self, inherited: Params) -> tuple[Params, Standing]:
         """Train from any `inherited` weights, and return those with the best validation BLEU."""
-        with closing(Checkpoints(self.folder / "checkpoints")) as checkpoints:
-            standing = checkpoints.standing()
-            if standing.step:
-                say(f"  resuming from step {standing.step}")
-            with closing(Log(self.folder, standing.step)) as log:
-                params = replicate(inherited)
-                for model, steps in self._phases():
-                    if standing.step <= steps.stop:
-                        params = self._run_phase(model, steps, params, standing, checkpoints, log)
+        checkpoints = Checkpoints(self.folder / "checkpoints")
+        standing, params = checkpoints.latest(), inherited
+        if standing.step:
+            say(f"  resuming from step {standing.step}")
+        with closing(Log(self.folder, standing.step)) as log, memory_advice(_OUT_OF_MEMORY):
+            for model, steps in self._phases():
+                if standing.step <= steps.stop:
+                    params = self._run_phase(model, steps, params, standing, checkpoints, log)
+        if standing.skipped_steps:
+            say(f"  {standing.skipped_steps} steps were skipped, since they were not finite")
         return params, standing
 
     def _phases(self) -> list[tuple[Model, range]]:
@@ -58,6 +69,36 @@ class Training:
         ends = [int(share * self.steps) for share in itertools.accumulate(shares[:-1])]
         spans = itertools.starmap(range, itertools.pairwise([0, *ends, self.steps]))
         return [(model, span) for model, span in zip(models, spans, strict=True) if span]
+
+    def _start(
+        self,
+        model: Model,
+        steps: range,
+        params: Params,
+        standing: Standing,
+        checkpoints: Checkpoints,
+    ) -> tuple[Stepper, Params]:
+        """A phase's stepper and best weights. Its optimizer is fresh, unless it resumes."""
+        schedule, (teacher, teacher_params) = self.schedule, self.teacher or (None, None)
+        recipe = Recipe(
+            model,
+            schedule.weight_decay,
+            training_precision(),
+            sharding.mesh(),
+            schedule.memory,
+            self.objective,
+            teacher,
+        )
+        first = sharding.place_rows(next(self.batches.starting_at(steps.start)))
+        arguments = model, sharding.place(params), first, schedule.seed
+        if standing.step > steps.start:
+            like = fresh_state.eval_shape(recipe, complete.eval_shape(*arguments))
+            state, best = checkpoints.restore((like, like.params))
+            state = sharding.place(state, schedule.memory.shard_weights)
+        else:
+            state = fresh_state(recipe, complete(*arguments))
+            best = sharding.fetch(state.params)
+        return Stepper(recipe, state, sharding.place(teacher_params), standing), best
 
     def _run_phase(
         self,
@@ -68,70 +109,59 @@ class Training:
         checkpoints: Checkpoints,
         log: Log,
     ) -> Params:
-        """A phase starts with a fresh optimizer. Only the last one is validated."""
-        began, saved = time.monotonic() - standing.seconds, time.monotonic()
-        first = shard_rows(next(self.batches.starting_at(steps.start)))
-        params = complete(model, params, first, self.schedule.seed)
-        state: State = replicate(fresh_state(self.schedule.weight_decay, params))
-        best = jax.tree.map(np.array, state.params)
-        if standing.step > steps.start:
-            state, best = checkpoints.restore(state)
+        """Only the last phase is validated."""
+        schedule, entered = self.schedule, time.monotonic()
+        began, is_fresh = entered - standing.seconds, standing.step == 0
+        stepper, best = self._start(model, steps, params, standing, checkpoints)
+        if standing.step == 0 and self.objective != Objective():
+            standing.val_bleu = self.validate(best)  # fine-tuning has to beat where it starts
 
         is_last = steps.stop == self.steps
-        marks = np.linspace(steps.start, steps.stop, self.schedule.validations + 1)[1:]
+        marks = np.linspace(steps.start, steps.stop, schedule.validations + 1)[1:]
         validations = {math.ceil(mark) for mark in marks} if is_last else set()
-        pauses = {*range(0, steps.stop, LOG_STEPS), *validations, steps.stop}
-        stretches = self._stretches(model, steps, state, standing, pauses)
-        with progress("training", self.steps, standing.step) as report:
-            for state, record in stretches:
-                if standing.step in validations:
-                    record["val_bleu"] = self.validate(state.params)
+        stream = ahead(map(sharding.place_rows, self.batches.starting_at(standing.step)))
+        due = time.monotonic() + CHECKPOINT_SECONDS
+        with progress("training", self.steps, standing.step) as report, Interruptions() as caught:
+            for step in range(standing.step, steps.stop):
+                rate = schedule.rate(step, self.steps, steps.start)
+                stepper.step(
+                    next(stream),
+                    Clock(schedule.seed, step, rate, (step - steps.start) / len(steps)),
+                )
+                report(now := standing.step)
+                if is_fresh:
+                    is_fresh = False
+                    say(f"  the first step took {duration(time.monotonic() - entered)} to compile")
+                is_planned = now % LOG_STEPS == 0 or now in validations or now == steps.stop
+                # Several hosts have to agree, so they look at clock and signals only when they log.
+                is_urgent = hosts.count() == 1 and (caught.signal or time.monotonic() > due)
+                if not (is_planned or is_urgent):
+                    continue
+
+                record = stepper.losses()
+                if now in validations:
+                    weights = sharding.fetch(stepper.state.params)
+                    record["val_bleu"] = self.validate(weights)
                     if record["val_bleu"] >= standing.val_bleu:
-                        best = jax.tree.map(np.array, state.params)
-                        standing.val_bleu, standing.best_step = record["val_bleu"], standing.step
+                        best, standing.val_bleu, standing.best_step = (
+                            weights,
+                            record["val_bleu"],
+                            now,
+                        )
                     figures = ", ".join(f"{name} {value:.2f}" for name, value in record.items())
-                    say(f"  step {standing.step}: {figures} ({duration(time.monotonic() - began)})")
+                    say(f"  step {now}: {figures} ({duration(time.monotonic() - began)})")
                 standing.seconds = time.monotonic() - began
-                rate = self.schedule.rate(standing.step - 1, self.steps, steps.start)
-                log.write(standing.step, **record, learning_rate=rate, seconds=standing.seconds)
-                report(standing.step)
-                if standing.step == steps.stop or time.monotonic() - saved > CHECKPOINT_SECONDS:
-                    checkpoints.save(state, best, standing)
-                    saved = time.monotonic()
-        return best if is_last else state.params
+                log.write(now, **record, learning_rate=rate, seconds=standing.seconds)
 
-    def _stretches(
-        self, model: Model, steps: range, state: State, standing: Standing, pauses: set[int]
-    ) -> Iterator[tuple[State, dict[str, float]]]:
-        """Step without waiting for the device, and give the state and mean losses at each pause."""
-        schedule, precision = self.schedule, training_precision()
-        hosted = self.batches.starting_at(standing.step)
-        stream = ahead((shard_rows(b), int((b.target_BxT != PAD).sum())) for b in hosted)
-        pending: list[Terms] = []
-        shapes: set[tuple[int, int]] = set()
-        for step in range(standing.step, steps.stop):
-            batch, tokens = next(stream)
-            rate = schedule.rate(step, self.steps, steps.start)
-            clock = Clock(schedule.seed, step, rate, (step - steps.start) / len(steps))
-            state, terms = train_step(model, schedule.weight_decay, precision, state, batch, clock)
-            if batch.source_BxS.shape not in shapes:
-                shapes.add(batch.source_BxS.shape)
-                trim_heap()
-            pending.append(terms)
-            standing.step += 1
-            standing.target_tokens += tokens
-            if standing.step in pauses:
-                yield state, _means(pending, standing.step)
-                pending.clear()
-
-
-def _means(pending: list[Terms], step: int) -> dict[str, float]:
-    """Each term per token over the latest steps, and `loss`, their weighted sum."""
-    sums = jax.tree.map(lambda *values: np.mean(values), *jax.device_get(pending))
-    means = {name: float(term.total / term.tokens) for name, term in sums.items()}
-    loss = sum(float(sums[name].weight) * mean for name, mean in means.items())
-    require(
-        math.isfinite(loss),
-        f"The loss is not finite at step {step}. Lower it with --set schedule.learning_rate=R.",
-    )
-    return {"loss": loss, **means}
+                signal, is_due = np.max(
+                    hosts.gather([caught.signal, time.monotonic() > due]), 0
+                ).tolist()
+                if signal or is_due or now == steps.stop:
+                    started = time.monotonic()
+                    checkpoints.save((sharding.fetch(stepper.state), best), standing)
+                    due = started + max(
+                        CHECKPOINT_SECONDS, (time.monotonic() - started) / SAVING_SHARE
+                    )
+                if signal:
+                    stop(signal, f"step {now}")
+        return best if is_last else sharding.fetch(stepper.state.params)

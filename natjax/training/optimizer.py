@@ -11,6 +11,8 @@ import optax
 from natjax.layers.products import is_block_matrix
 from natjax.structs import Params
 
+_DIVISIBLE_BY = 1536
+
 
 def optimizer(weight_decay: float) -> optax.GradientTransformation:
     """Updates at a learning rate of 1, which the step then scales."""
@@ -52,6 +54,10 @@ def _packed(tree: Params) -> tuple[Params, Callable[[Params], Params]]:
             groups[f"{leaf.shape[1]}x{leaf.shape[2]}"][index] = leaf
         else:
             groups["rest"][index] = leaf.ravel()
+
+    # Filled up to a size that any usual number of devices can split.
+    spare = -sum(len(array) for array in groups["rest"].values()) % _DIVISIBLE_BY
+    groups["rest"][len(leaves)] = jnp.zeros(spare, leaves[0][1].dtype)
 
     def unpack(packs: Params) -> Params:
         pieces: dict[int, jax.Array] = {}

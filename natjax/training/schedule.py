@@ -3,6 +3,19 @@
 from dataclasses import dataclass
 
 from natjax.errors import require, require_fraction, require_positive
+from natjax.spec import operational
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Ways to fit a step into less memory. A run resumes under any of them."""
+
+    accumulate: int = 1  # parts that a batch is run in, one after another
+    rematerialize: bool = False  # keep only each layer's input, and run the layer again backwards
+    shard_weights: bool = False  # split weights and optimizer state over the devices
+
+    def __post_init__(self) -> None:
+        require_positive(self, "accumulate")
 
 
 @dataclass(frozen=True)
@@ -17,6 +30,7 @@ class Schedule:
     weight_decay: float = 0.1
     validations: int = 5
     seed: int = 0
+    memory: Memory = operational(Memory())
 
     def __post_init__(self) -> None:
         require_positive(self, "epochs", "steps", "batch_tokens", "shapes", "learning_rate")

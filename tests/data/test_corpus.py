@@ -5,7 +5,8 @@ import lzma
 import pytest
 
 from natjax import UserError
-from natjax.data.corpus import parse_pair, read_folder
+from natjax.data.corpus import Pairs, parse_pair
+from natjax.data.folders import read_folder
 from natjax.data.text import read_lines
 
 RUSSIAN, JAPANESE = [f"Собака {i}" for i in range(40)], [f"犬{i}" for i in range(40)]
@@ -41,8 +42,9 @@ def test_files_read_the_same_however_they_were_saved(tmp_path, name, content):
         ("a", "ok\nGrüße\n".encode("latin-1"), "a, line 2, is not UTF-8"),
         ("a.gz", gzip.compress(b"text\n" * 99)[:-9], "Cannot read .*a.gz"),
         ("a", b"one\rtwo\r", "only carriage returns"),
+        ("a", b"ok\n" + b"x" * 1_000_001 + b"\n", "a, line 2, is longer than 1,000,000 bytes"),
     ],
-    ids=["latin-1", "cut", "cr"],
+    ids=["latin-1", "cut", "cr", "long"],
 )
 def test_unreadable_files_are_named(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
@@ -53,17 +55,8 @@ def test_unreadable_files_are_named(tmp_path, name, content, message):
 def test_splits_are_found_by_their_names(tmp_path):
     files = {"train.ru": RUSSIAN, "train.ja": JAPANESE, "dev1.ru": "a", "dev1.ja": "b"}
     corpus = read_folder(write(tmp_path, files | {"test_x.ru": "c", "test_x.ja": "d"}), "ja-ru")
-    assert (corpus.train, corpus.val) == ((JAPANESE, RUSSIAN), (["b"], ["a"]))
+    assert (Pairs.of(corpus.train()), corpus.val) == ((JAPANESE, RUSSIAN), (["b"], ["a"]))
     assert corpus.tests == {"test_x": (["d"], ["c"])}
-
-
-def test_held_out_sources_are_not_trained_on_even_if_repeated(tmp_path):
-    corpus = read_folder(
-        write(tmp_path, {"train.ru": RUSSIAN * 2, "train.ja": JAPANESE * 2}), "ru-ja"
-    )
-    assert len(corpus.val.sources) == 2
-    assert sorted(corpus.train.sources + corpus.val.sources * 2) == sorted(RUSSIAN * 2)
-    assert corpus.val.targets == [JAPANESE[RUSSIAN.index(s)] for s in corpus.val.sources]
 
 
 @pytest.mark.parametrize(

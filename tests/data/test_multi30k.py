@@ -36,7 +36,7 @@ def server(monkeypatch, tmp_path):
 
 def test_it_is_downloaded_once_and_a_damaged_copy_again(server, tmp_path):
     _, requests = server
-    assert open_corpus("multi30k", None).train == (["train.de.gz"], ["train.en.gz"])
+    assert [*open_corpus("multi30k", None).train()] == [("train.de.gz", "train.en.gz")]
     assert len(requests) == 6
     (tmp_path / "natjax" / "multi30k" / "val.en.gz").write_bytes(b"damaged")
     assert open_corpus("multi30k", "en-de").val.sources == ["val.en.gz"]
@@ -54,6 +54,6 @@ def test_a_wrong_or_missing_download_is_refused_and_not_kept(server, tmp_path):
     assert not list(tmp_path.rglob("train.de*"))
 
 
-def test_the_hashes_are_those_of_the_real_files(multi30k_folder):
+def test_the_hashes_are_those_of_the_real_files(corpora):
     for name, expected in multi30k.SHA256.items():
-        assert hashlib.sha256((multi30k_folder / name).read_bytes()).hexdigest() == expected
+        assert hashlib.sha256((corpora / "multi30k" / name).read_bytes()).hexdigest() == expected

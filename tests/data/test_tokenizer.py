@@ -19,6 +19,7 @@ def test_no_character_is_lost_or_read_as_a_special_token(text):
     (ids,) = TOKENIZER.encode([text])
     assert ids[-1] == EOS and all(token > EOS for token in ids[:-1])
     assert TOKENIZER.decode([ids]) == [tidy(text)]
+    assert "".join(TOKENIZER.pieces(ids)).strip(" ") == tidy(text)
 
 
 def test_tidying_touches_only_white_space_and_composition():

@@ -33,7 +33,7 @@ def test_it_knows_its_trees():
 def test_the_test_set_is_unseen_right_and_ambiguous(pair):
     corpus = toy.corpus(pair)
     test = corpus.tests["test"]
-    assert not set(test.sources) & set(corpus.train.sources + corpus.val.sources)
+    assert not set(test.sources) & {*(source for source, _ in corpus.train()), *corpus.val.sources}
     assert all(toy.is_right(*sentences, pair) for sentences in zip(*test, strict=True))
     lengths = [Counter(len(t.words()) for t in toy.translations(s, pair)) for s in test.sources]
     assert sum(max(counts.values()) > 1 for counts in lengths) > 0.8 * len(lengths)

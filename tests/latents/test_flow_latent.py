@@ -30,7 +30,7 @@ def fresh():
 def test_a_fresh_posterior_is_the_standard_normal(fresh):
     model = MODEL.bind({"params": fresh})
     source, latent = model.encode(BATCH.source_BxS), model.decoder.latent
-    slots = latent.length.slots(source, jnp.full(64, 5), 6)
+    slots = latent.length.slots(None, source, jnp.full(64, 5), 6)
     mean, log_variance = latent.posterior(model.shared.tokens(BATCH.target_BxT), slots, source, 2)
     assert not mean.any() and not log_variance.any()
 
@@ -63,11 +63,11 @@ def test_the_importance_weighted_score_converges_to_the_integral_over_z(fresh, s
         model = MODEL.bind({"params": params})
         source, decoder, latent = model.encode(source_1xS), model.decoder, model.decoder.latent
         z = jnp.stack([grid, 0 * grid], 1)
-        slots = latent.length.slots(source, jnp.ones(len(z), int), 2)
+        slots = latent.length.slots(None, source, jnp.ones(len(z), int), 2)
         states = decoder.states(latent._written(slots, z), source)
         likelihood = jax.nn.log_softmax(model.shared.logits(states[:, 0]))[:, 5]
         mass = latent.prior.log_density(z, slots, source) + 2 * np.log(axis[1] - axis[0])
-        lengths, log_probs = latent.length.distribution(source)
+        lengths, log_probs, _ = latent.length.distribution(source)
         integral = jax.nn.logsumexp(mass + likelihood) + log_probs.sum(where=lengths == 1)
         return (
             jax.nn.logsumexp(mass),

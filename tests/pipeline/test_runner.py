@@ -9,7 +9,8 @@ import pytest
 
 import natjax
 from natjax import UserError
-from natjax.data.batching import Rows
+from natjax.data.corpus import Pairs
+from natjax.data.rows import Rows
 from natjax.data.text import write_lines
 from natjax.pipeline.cache import Cache, Stage, in_order
 from natjax.pipeline.runner import Run
@@ -97,21 +98,47 @@ def test_empty_and_long_pairs_are_left_out_and_counted(tmp_path):
     folder = Cache(tmp_path).build(Run.resolve("transformer", str(tmp_path), "a-b").data)
     counts = json.loads((folder / "counts.json").read_text())
     assert (counts["pairs"], counts["empty"], counts["too_long"]) == (2, 2, 1)
-    assert Rows.load(folder / "targets.npz").lengths.tolist() == [3, 2]
+    assert Rows.load(folder / "targets").lengths.tolist() == [3, 2]
 
 
-@pytest.mark.xdist_group("flowseq")
+def test_held_out_sources_are_not_trained_on_even_if_repeated(tmp_path):
+    sources, targets = [f"Собака {i}" for i in range(40)], [f"犬{i}" for i in range(40)]
+    write_lines(tmp_path / "train.a", sources * 2)
+    write_lines(tmp_path / "train.b", targets * 2)
+    data, cache = Run.resolve("transformer", str(tmp_path), "a-b").data, Cache(tmp_path)
+    cache.build(data)
+    val, text = data.val(cache), data.load(cache)
+    trained_on = text.tokenizer.decode([text.sources[i] for i in range(len(text.sources))])
+    assert len(val.sources) == 2 and sorted(trained_on + val.sources * 2) == sorted(sources * 2)
+    assert val.targets == [targets[sources.index(source)] for source in val.sources]
+    assert trained_on == [(sources * 2)[line] for line in data.lines(cache)]
+
+
+def test_how_memory_is_saved_renames_no_stage():
+    settings = ["schedule.memory.accumulate=2", "schedule.memory.shard_weights=true"]
+    assert stages("nat", settings=settings)[-1].key == stages("nat")[-1].key
+
+
+def test_fertilities_are_aligned_on_the_distilled_targets_and_then_tuned():
+    assert kinds("fertility") == ["Tokenize", "Train", "Distill", "Tag", "Train", "Train"]
+    _, teacher, distilled, tags, first, tuned = stages("fertility")
+    assert (tags.distilled, tuned.tuned, tuned.teacher) == (distilled, first, teacher)
+    assert kinds("fertility", settings=["teacher=none"]) == ["Tokenize", "Tag", "Train"]
+
+
+@pytest.mark.xdist_group("nat")
 def test_a_student_gets_the_teachers_translations_and_encoder(train_toy):
     trained = train_toy("transformer")
     teacher = natjax.load(trained.folder)
-    run = Run.resolve("flowseq", settings=["schedule.steps=1", "schedule.learning_rate=1e-6"])
+    run = Run.resolve("nat", settings=["schedule.steps=1", "schedule.learning_rate=1e-6"])
     stage = run.experiment.train(run.data)
     trained.cache.build(stage)
 
-    targets = Rows.load(trained.cache.path(stage.distilled) / "targets.npz")
+    targets = Rows.load(trained.cache.path(stage.distilled) / "targets")
+    train = Pairs.of(run.data.corpus.train())
     written = teacher.folder.tokenizer.decode([targets[i] for i in range(100)])
-    assert written == teacher.translate(run.data.corpus.train.sources[:100])
-    assert written != run.data.corpus.train.targets[:100]
+    assert written == teacher.translate(train.sources[:100])
+    assert written != train.targets[:100]
     ours, theirs = stage.load(trained.cache).trained.params, teacher.folder.trained.params
     for name in ("embedding", "encoder"):
         assert jax.tree.all(
@@ -119,6 +146,12 @@ def test_a_student_gets_the_teachers_translations_and_encoder(train_toy):
         )
 
 
-@pytest.mark.xdist_group("flowseq")
+@pytest.mark.slow
 def test_without_its_latent_flowseq_mixes_the_toys_translations(train_toy):
     assert train_toy(NO_LATENT).metrics["scores"]["test"]["argmax"]["right"] <= 0.6
+
+
+def test_one_stack_in_two_places_is_refused():
+    model = Run.resolve("transformer").experiment.model
+    with pytest.raises(UserError, match="are one object"):
+        model.clone(decoder=model.decoder.clone(stack=model.encoder.stack)).check()

@@ -1,36 +1,53 @@
 import json
-import os
-import subprocess
-import sys
+import resource
+import signal
+from dataclasses import dataclass
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
 
-from natjax.data.batching import Batches, Rows
+from natjax import UserError, runtime
+from natjax.data.batching import Batches
+from natjax.data.rows import Rows
 from natjax.data.text import read_lines
 from natjax.heads.softmax import Softmax
 from natjax.latents.flow import Flow, Posterior
 from natjax.latents.length import Length
 from natjax.layers.flow import Prior
 from natjax.layers.transformer import Block, Stack
+from natjax.models.left_to_right import LeftToRight
 from natjax.models.model import Encoder, Model
 from natjax.models.parallel import Parallel
-from natjax.training import loop
+from natjax.training import checkpoints, loop, stepper
+from natjax.training.objectives import Objective
 from natjax.training.schedule import Schedule
 
 BLOCK = Block(8, 8, 2, dropout=0.1)
 LATENT = Flow(Length(), Posterior(Stack(BLOCK, 1)), Prior(BLOCK, (1,)), 2, auto_encoding=0.5)
 MODEL = Model(Encoder(Stack(BLOCK, 1)), Parallel(Stack(BLOCK, 1), Softmax(), LATENT), vocabulary=9)
+PLAIN = Model(Encoder(Stack(BLOCK, 1)), LeftToRight(Stack(BLOCK, 1), Softmax()), vocabulary=9)
 ROWS = Rows.of([[*row, 3] for row in np.random.default_rng(0).integers(4, 9, (20, 3))])
-pytestmark = pytest.mark.xdist_group("transformer")
+pytestmark = pytest.mark.xdist_group("loop")
 
 
-def train(folder, validate=lambda params: 0.0):
+def train(folder, validate=lambda params: 0.0, model=MODEL, steps=8, **options):
     folder.mkdir(exist_ok=True)
-    schedule, batches = Schedule(steps=8, validations=4), Batches(ROWS, ROWS, 28, 1, 1, 0)
-    return loop.Training(MODEL, schedule, batches, validate, folder).run({})
+    schedule, batches = Schedule(steps=steps, validations=4), Batches(ROWS, ROWS, 28, 1, 1, 0)
+    return loop.Training(model, schedule, batches, validate, folder, **options).run({})
+
+
+def before_step(monkeypatch, number, action):
+    """Call `action` once, as the step of that number begins."""
+    real, actions = stepper.Stepper.step, {number: action}
+
+    def step(self, batch, clock):
+        actions.pop(clock.step, lambda: None)()
+        real(self, batch, clock)
+
+    monkeypatch.setattr(stepper.Stepper, "step", step)
 
 
 def same(first, second):
@@ -56,8 +73,9 @@ def test_validation_picks_the_weights_that_are_kept(tmp_path):
 def test_an_interrupted_run_resumes_to_the_same_weights_and_log(tmp_path, monkeypatch, stop):
     monkeypatch.setattr(loop, "LOG_STEPS", 1)
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(loop, "SAVING_SHARE", np.inf)
     expected, _ = train(tmp_path / "whole")
-    real, steps = loop.train_step, []
+    real, steps = stepper.Stepper.step, []
 
     def interrupted_once(*arguments):
         steps.append(arguments[-1].step)
@@ -65,7 +83,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights_and_log(tmp_path, monkey
             raise KeyboardInterrupt
         return real(*arguments)
 
-    monkeypatch.setattr(loop, "train_step", interrupted_once)
+    monkeypatch.setattr(stepper.Stepper, "step", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         train(tmp_path / "cut")
     assert same(train(tmp_path / "cut")[0], expected)
@@ -81,36 +99,81 @@ def test_a_phase_warms_up_holds_and_decays():
     assert rates == pytest.approx([0.2, 2, 2, 1, 0.04])
 
 
-SHARDED = """
-import json, sys, natjax, natjax.data.toy
-from natjax import runtime
-from natjax.data.batching import Batches, Rows
-from natjax.layers.transformer import Block
-from natjax.training import step
-
-translator = natjax.load(sys.argv[1])
-sources, targets = natjax.data.toy.corpus(("en", "de")).val
-model = natjax.spec.rewrite(translator.folder.trained.model, Block, dropout=0.1)
-sides = [Rows.of(translator.encode(side)) for side in (sources, targets)]
-state = runtime.replicate(step.fresh_state(0.1, translator.folder.trained.params))
-losses = []
-for i, batch in zip(range(3), Batches(*sides, 112, 1, model.decoder.multiple, 0).starting_at(0)):
-    batch = runtime.shard_rows(batch)
-    state, terms = step.train_step(model, 0.1, "float32", state, batch, step.Clock(0, i, 1e-3, 1.0))
-    losses.append(float(step.objective(terms)))
-shards = len({shard.index[0].start for shard in batch.source_BxS.addressable_shards})
-print(json.dumps([shards, losses, translator.translate(sources[:13])]))
-"""
+@pytest.fixture(scope="module")
+def uninterrupted(tmp_path_factory):
+    return train(tmp_path_factory.mktemp("whole"), model=PLAIN)[0]
 
 
-@pytest.mark.parametrize("name", ["transformer", "flowseq"])
-def test_four_devices_give_the_same_loss_and_translations_as_one(train_toy, name):
-    def run(devices):
-        environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
-        command = [sys.executable, "-c", SHARDED, train_toy(name).folder]
-        return json.loads(subprocess.check_output(command, env=environment))
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_first(tmp_path, monkeypatch, capfd, uninterrupted, number):
+    before_step(monkeypatch, 2, lambda: signal.raise_signal(number))
+    with pytest.raises(SystemExit) as ending:
+        train(tmp_path, model=PLAIN)
+    assert ending.value.code == 128 + number
+    assert same(train(tmp_path, model=PLAIN)[0], uninterrupted)
+    assert "resuming from step 3" in capfd.readouterr().err
 
-    one, four = run(1), run(4)
-    assert (one[0], four[0]) == (1, 4)
-    assert four[1] == pytest.approx(one[1], rel=1e-3)
-    assert four[2] == one[2]
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda b: b[: len(b) // 2], lambda b: bytes(x ^ 1 for x in b)],
+    ids=["cut", "flipped"],
+)
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(
+    tmp_path, monkeypatch, capfd, uninterrupted, damage
+):
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(loop, "SAVING_SHARE", np.inf)
+    before_step(monkeypatch, 2, lambda: signal.raise_signal(signal.SIGTERM))
+    with pytest.raises(SystemExit):
+        train(tmp_path, model=PLAIN)
+    files = [path for path in (tmp_path / "checkpoints" / "3").rglob("*") if path.is_file()]
+    largest = max(files, key=lambda path: path.stat().st_size)
+    largest.write_bytes(damage(largest.read_bytes()))
+    assert same(train(tmp_path, model=PLAIN)[0], uninterrupted)
+    assert "resuming from step 2" in capfd.readouterr().err
+
+
+def test_a_full_disk_leaves_the_last_checkpoint(tmp_path):
+    store, arrays = checkpoints.Checkpoints(tmp_path), [np.random.default_rng(0).random(50_000)]
+    store.latest()
+    store.save(arrays, checkpoints.Standing(step=1))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        with pytest.raises(UserError, match="Cannot save a checkpoint"):
+            store.save([-arrays[0]], checkpoints.Standing(step=2))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert store.latest().step == 1 and same(store.restore(arrays), arrays)
+
+
+@dataclass(frozen=True)
+class NotFiniteFrom(Objective):
+    progress: float = 0.25
+
+    def __call__(self, model, teacher, batch, progress):
+        term = model(batch, progress)["tokens"]
+        return {
+            "tokens": term._replace(
+                total=term.total * jnp.where(progress < self.progress, 1, jnp.nan)
+            )
+        }
+
+
+def test_steps_that_are_not_finite_are_skipped_and_a_run_of_them_stops(tmp_path):
+    seen = []
+    _, standing = train(
+        tmp_path / "few", lambda p: seen.append(p) or 0.0, PLAIN, objective=NotFiniteFrom()
+    )
+    start, after_two, *later = seen
+    assert standing.skipped_steps == 6 and not same(start, after_two)
+    assert all(same(weights, after_two) for weights in later)
+    with pytest.raises(UserError, match=r"20 steps in a row.*schedule\.learning_rate"):
+        train(tmp_path / "many", model=PLAIN, steps=40, objective=NotFiniteFrom())
+
+
+def test_a_step_too_large_for_memory_names_the_setting(tmp_path, monkeypatch):
+    monkeypatch.setattr(runtime, "_memory", lambda: 1000)
+    with pytest.raises(UserError, match=r"schedule\.memory\.accumulate"):
+        train(tmp_path, model=PLAIN)

@@ -1,4 +1,4 @@
-"""The programs behind `make bench` and `make device-report`, which run from a checkout."""
+"""`make device-report`."""
 
 import json
 import os
@@ -13,15 +13,12 @@ from typing import Annotated, Any
 import typer
 
 import natjax
-from natjax import cli
+from natjax.cli.common import emit
 from natjax.console import say
 from natjax.data.sources import open_corpus
 from natjax.data.text import write_lines
-from natjax.evaluation.bench import benchmark, table
-from natjax.pipeline.cache import Cache
-from natjax.pipeline.runner import Run
-
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+from natjax.errors import require
+from natjax.evaluation.bench import table
 
 # Of the report's seconds, this share is for tests and training; the benchmark has the rest.
 _TRAINING_SHARE = 0.65
@@ -32,27 +29,8 @@ _DESCRIBE_DEVICE = (
 )
 
 
-@app.command()
-def bench(
-    data: cli.Data = "toy",
-    pair: str | None = None,
-    size: str | None = None,
-    runs: cli.Runs = Path("runs"),
-    sentences: int = 256,
-) -> None:
-    """Train the Transformer and FlowSeq unless they are cached, and time them on the test set."""
-    translators = {}
-    for name in ("transformer", "flowseq"):
-        run = Run.resolve(name, data, pair, size)
-        run.execute(Cache(runs), runs / run.folder_name)
-        translators[name] = natjax.load(runs / run.folder_name)
-    pairs = next(iter(run.data.corpus.scored.values()))
-    cli.emit(table(benchmark(translators, *pairs, sentences=sentences)))
-
-
-@app.command()
 def device(
-    data: cli.Data = "multi30k",
+    data: str = "multi30k",
     pair: str = "de-en",
     size: str = "tiny",
     steps: Annotated[int | None, typer.Option(help="Default: in full, or 50 on a CPU.")] = None,
@@ -88,7 +66,9 @@ def device(
         report[name] = ending | {"seconds": round(time.monotonic() - started)}
         return output
 
-    sources, references = next(iter(open_corpus(data, pair).scored.values()))
+    corpus = open_corpus(data, pair)
+    sources, references = next(iter(corpus.tests.values()), corpus.val)
+    require(bool(sources), f"The report needs validation or test files in {data}.")
     machine = json.loads(part("device", 1, "-c", _DESCRIBE_DEVICE) or "{}")
     report["device"] |= machine
     steps = steps or (50 if machine.get("backend") == "cpu" else None)
@@ -123,13 +103,9 @@ def device(
         options += ["--search=argmax"] * (folder / "flowseq" in models)
         if timings := part("bench", 1, "-m", "natjax", "bench", *models, *options):
             report["bench"] |= json.loads(timings.replace(json.dumps(scratch + os.sep)[1:-1], ""))
-            cli.emit(table(report["bench"]))
+            emit(table(report["bench"]))
 
     out.write_text(json.dumps(report, indent=2) + "\n")
     parts = {name: entry["status"] for name, entry in report.items() if isinstance(entry, dict)}
-    cli.emit([*(f"{name}: {status}" for name, status in parts.items()), f"Wrote {out}"])
+    emit([*(f"{name}: {status}" for name, status in parts.items()), f"Wrote {out}"])
     raise typer.Exit(any(status != "ok" for status in parts.values()))
-
-
-if __name__ == "__main__":
-    cli.main(app)

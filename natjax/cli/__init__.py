@@ -1,0 +1,32 @@
+"""The command line: arguments in, results out. Commands import JAX late, so `--help` is quick."""
+
+import sys
+
+import typer
+
+from natjax.cli import training, translating
+from natjax.errors import UserError
+
+app = typer.Typer(
+    help="Non-autoregressive machine translation in JAX.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command("list")(training.list_)
+for _command in (
+    training.train,
+    training.sweep,
+    translating.translate,
+    translating.score,
+    translating.evaluate,
+    translating.bench,
+):
+    app.command()(_command)
+
+
+def main(program: typer.Typer = app) -> None:
+    try:
+        program(prog_name="natjax")
+    except (UserError, OSError) as error:
+        sys.exit(f"natjax: {' '.join(str(error).splitlines())}")

@@ -1,0 +1,154 @@
+"""The commands that use models."""
+
+import itertools
+import json
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import natjax
+from natjax.cli.common import Settings, emit
+from natjax.data.text import decode_blocks, read_blocks, read_parallel, write_lines
+from natjax.errors import require
+
+ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model folder.")]
+SourceFile = Annotated[Path, Option(help="Source text, a sentence a line.")]
+SearchName = Annotated[
+    str | None, Option(help="One of the model's searches; by default its first.")
+]
+BatchSize = Annotated[int | None, Option(min=1, help="The most sentences to decode at once.")]
+Precision = Annotated[str | None, Option(help="float32 or bfloat16; by default the device's best.")]
+Code = Annotated[Path | None, Option(help="The Python file that defines the model's own parts.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def translate(
+    model: ModelPath,
+    input_: Annotated[Path | None, Option("--input", "-i", help="Default: standard input.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Default: standard output.")
+    ] = None,
+    search: SearchName = None,
+    settings: Settings = None,
+    batch_size: BatchSize = None,
+    precision: Precision = None,
+    code: Code = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Also show the candidates and their latents.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Translate text as it arrives, one line out for each line in."""
+    writable = output is None or (output.parent.is_dir() and not output.is_dir())
+    require(writable, f"Cannot write {output}. Name a file in a folder that exists.")
+    # Reading a file through first finds a bad line before any work is done, and gives the total.
+    total = sum(map(len, read_blocks(input_))) if input_ and input_.is_file() else None
+
+    from natjax.console import progress
+    from natjax.inference.translator import explanation_lines
+
+    translator = natjax.load(model, code=code, precision=precision)
+    chosen, done = translator.search(search, settings or ()), 0
+
+    def answer(sources: list[str]) -> list[str]:
+        nonlocal done
+        if explain:
+            records = translator.explain(sources, chosen, batch_size=batch_size)
+            lines = [line for record in records for line in explanation_lines(record)]
+        else:
+            lines = translator.translate(
+                sources, chosen, batch_size=batch_size, report=lambda count: report(done + count)
+            )
+            records = [{"source": s, "translation": t} for s, t in zip(sources, lines, strict=True)]
+        done += len(sources)
+        return [json.dumps(record) for record in records] if as_json else lines
+
+    stdin: Any = sys.stdin.buffer
+    blocks = read_blocks(input_) if input_ else decode_blocks(stdin.read1, "The input")
+    # A bar would be drawn over translations that go to the same terminal.
+    with progress("translating", total if output or not sys.stdout.isatty() else None) as report:
+        if output:
+            # Ending by an exception removes the unfinished file.
+            signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+            write_lines(output, itertools.chain.from_iterable(map(answer, blocks)))
+        else:
+            for block in blocks:
+                emit(answer(block))
+
+
+def score(
+    model: ModelPath,
+    source: SourceFile,
+    target: Annotated[Path, Option(help="The translations to score.")],
+    precision: Precision = None,
+    code: Code = None,
+) -> None:
+    """Print log p(target | source) for each pair of lines."""
+    sources, targets = read_parallel(source, target)
+    scores = natjax.load(model, code=code, precision=precision).score(sources, targets)
+    emit([f"{value:.4f}" for value in scores])
+
+
+def evaluate(
+    reference: Annotated[list[Path], Option(help="The right translations; repeatable.")],
+    model: Annotated[Path | None, Argument(metavar="[MODEL]", help="A model folder.")] = None,
+    source: Annotated[Path | None, Option(help="The text for MODEL to translate.")] = None,
+    translations: Annotated[
+        Path | None, Option(help="Ready translations, to score in place of a model's.")
+    ] = None,
+    language: Annotated[
+        str | None, Option(help="The target's, for BLEU's tokenizer; by default the model's.")
+    ] = None,
+    search: SearchName = None,
+    settings: Settings = None,
+    batch_size: BatchSize = None,
+    precision: Precision = None,
+    code: Code = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print sacreBLEU and chrF for a model's translations of a file, or for ready ones."""
+    from natjax.console import progress
+    from natjax.evaluation.metrics import describe, scores, toy_scores
+
+    given = translations or source
+    require(
+        given is not None and (model is None) != (translations is None),
+        "Give either MODEL and --source FILE, or --translations FILE.",
+    )
+    assert given is not None
+    lines, *references = read_parallel(given, *reference)
+    require(bool(lines), f"{given} is empty.")
+    toy = {}
+    if model:
+        translator, sources = natjax.load(model, code=code, precision=precision), lines
+        chosen, folder = translator.search(search, settings or ()), translator.folder
+        with progress("translating", len(sources)) as report:
+            lines = translator.translate(sources, chosen, batch_size=batch_size, report=report)
+        language = language or folder.pair[1]
+        toy = toy_scores(sources, lines, folder.pair) if folder.is_toy else {}
+    figures = scores(lines, references, language) | toy
+    emit([json.dumps(figures)] if as_json else [describe(figures), figures["signature"]])
+
+
+def bench(
+    models: Annotated[list[Path], Argument(metavar="MODEL...", help="Model folders.")],
+    source: SourceFile,
+    reference: Annotated[Path | None, Option(help="Also score the timed outputs.")] = None,
+    search: Annotated[list[str] | None, Option(help="Time only these; repeatable.")] = None,
+    sentences: Annotated[int, Option(min=1, help="Time this many lines, evenly spread.")] = 256,
+    repeats: Annotated[int, Option(min=1, help="Interleaved rounds.")] = 3,
+    precision: Precision = None,
+    code: Code = None,
+    as_json: AsJson = False,
+) -> None:
+    """Time models side by side, text to text: latency, throughput and compile time."""
+    from natjax.evaluation.bench import benchmark, table
+
+    sources, *references = read_parallel(source, *[reference] if reference else [])
+    translators = {str(path): natjax.load(path, code=code, precision=precision) for path in models}
+    wanted = references[0] if references else None
+    report = benchmark(translators, sources, wanted, search or (), sentences, repeats)
+    emit([json.dumps(report)] if as_json else table(report))

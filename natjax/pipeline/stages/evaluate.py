@@ -1,0 +1,49 @@
+"""The last stage: translate one split with one search, and score and time it."""
+
+import dataclasses
+import json
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from natjax.console import progress
+from natjax.data.corpus import Pairs
+from natjax.data.text import write_lines
+from natjax.evaluation import metrics
+from natjax.inference.translator import Translator
+from natjax.pipeline.cache import Cache, Stage
+from natjax.pipeline.stages.train import Train
+from natjax.runtime import hardware
+from natjax.search.base import Search
+
+
+@dataclass(frozen=True)
+class Evaluate(Stage):
+    version = 2
+
+    trained: Train
+    search: Search
+    teacher: Train | None
+    digest: str | None  # of the test set; None stands for the validation set
+    split: str = field(compare=False)
+    search_name: str = field(compare=False)
+
+    def describe(self) -> str:
+        return f"Translating {self.split} with {self.search_name}"
+
+    def text(self, cache: Cache) -> Pairs:
+        data = self.trained.data
+        return data.corpus.tests[self.split] if self.digest else data.val(cache)
+
+    def run(self, folder: Path, cache: Cache) -> None:
+        teacher = self.teacher.load(cache) if self.teacher else None
+        model = dataclasses.replace(self.trained.load(cache), teacher=teacher)
+        translator, (sources, references) = Translator(model), self.text(cache)
+        with progress("translating", len(sources)) as report:
+            began = time.perf_counter()
+            translations = translator.translate(sources, self.search, report=report)
+            seconds = time.perf_counter() - began - translator.decoding.compile_seconds
+        write_lines(folder / "translations.txt", translations)
+        figures = metrics.quality(sources, translations, references, model.pair, model.is_toy)
+        figures |= {"sentences_per_second": len(sources) / seconds, "hardware": hardware()}
+        (folder / "scores.json").write_text(json.dumps(figures, indent=2) + "\n")
