@@ -23,6 +23,7 @@ run gcloud compute tpus tpu-vm scp "$scratch/natjax.tar" "$tpu:natjax.tar" --zon
 
 # Hosts must see each other's new files at once, and batches read the corpus at random.
 on_every_host "set -e
+flock --nonblock natjax.lock true || { echo 'A natjax job is still running here.' >&2; exit 1; }
 mkdir -p natjax-code natjax-bucket
 tar -xf natjax.tar -C natjax-code
 python3 -m pip install --quiet --user uv
@@ -32,8 +33,8 @@ mountpoint -q natjax-bucket || gcsfuse --implicit-dirs --metadata-cache-ttl-secs
 --metadata-cache-negative-ttl-secs 0 --cache-dir /tmp/gcsfuse --file-cache-cache-file-for-range-read \
 $(quoted "$bucket")natjax-bucket"
 
-# The job outlives the connection, and the lock keeps a second launch from doubling it.
+# The job outlives the connection. Locks do not reach across slices, so each has its own runs.
 on_every_host "TFDS_DATA_DIR=\$PWD/natjax-bucket/tfds nohup flock --nonblock natjax.lock \
-natjax-env/bin/natjax $(quoted "$@")--runs natjax-bucket/runs --coordinator auto \
+natjax-env/bin/natjax $(quoted "$1" --runs "natjax-bucket/runs/$tpu" "${@:2}")--coordinator auto \
 >>natjax.log 2>&1 </dev/null &"
 $dry_run || echo "Started. One of the hosts reports to natjax.log. After a preemption, launch again."

@@ -7,6 +7,7 @@ Akoury, Krishna and Iyyer 2019, arXiv:1906.02780. Scores and costs are in docs/r
 
 import dataclasses
 
+from natjax.data.chunking import Chunker
 from natjax.heads.softmax import Softmax
 from natjax.latents.chunks import Chunks
 from natjax.latents.copy import Copy
@@ -21,7 +22,9 @@ from . import nat
 
 
 def experiment(data: Tokenize, size: Size) -> Experiment:
-    latent = Chunks(size.stack(1), copying=Copy(), counting=True)
+    # The paper's limit is 6. In a short run on real text, the sizes of such chunks are not learned.
+    chunker = Chunker(limit=3 if size.label in ("tiny", "small") else 6)
+    latent = Chunks(size.stack(1), chunker, copying=Copy(), counting=True)
     return dataclasses.replace(
         nat.experiment(data, size),
         label="synst",

@@ -20,6 +20,7 @@ T = TypeVar("T")
 _PATIENCE_MS = 30 * 24 * 3600 * 1000  # a dead host is noticed by its heartbeat
 _ERRORS = {error.__name__: error for error in (UserError, Unavailable, Busy)}
 _rounds = itertools.count()
+_shared_error: Exception | None = None
 
 
 def connect(coordinator: str | None, hosts: int | None, host: int | None) -> None:
@@ -79,25 +80,36 @@ def gather(value: Any) -> list[Any]:
     return values
 
 
-def on_first(action: Callable[[], T]) -> T:
-    """Run `action` on the first host alone, and give all of them its JSON result or its error."""
+def on_each(action: Callable[[], T]) -> list[T]:
+    """Every host's JSON result of `action`. If it fails on one of them, all raise."""
     if count() == 1:
-        return action()
-    if is_first():
-        try:
-            result = action()
-        except Exception as error:
-            gather({"error": type(error).__name__, "message": str(error)})
-            raise
-        gather({"result": result})
-        return result
-    answer = gather(None)[0]
-    if "error" in answer:
-        raise _ERRORS.get(answer["error"], UserError)(answer["message"])
-    return answer["result"]
+        return [action()]
+    global _shared_error
+    try:
+        own: dict[str, Any] = {"result": action()}
+    except Exception as error:
+        _shared_error = error
+        gather({"error": type(error).__name__, "message": str(error)})
+        raise
+    answers = gather(own)
+    for answer in (answer for answer in answers if "error" in answer):
+        _shared_error = _ERRORS.get(answer["error"], UserError)(answer["message"])
+        raise _shared_error
+    return [answer["result"] for answer in answers]
+
+
+def all_know_of(error: Exception) -> bool:
+    """Whether every host has raised with this one, so that all can carry on in step."""
+    return count() == 1 or error is _shared_error
+
+
+def on_first(action: Callable[[], T]) -> T:
+    """Run `action` on the first host alone, and give all of them its result or its error."""
+    results: list[Any] = on_each(lambda: action() if is_first() else None)
+    return results[0]
 
 
 def shared_out(work: Callable[[range], list[T]], items: range) -> list[T]:
     """Each host does `work` on every n-th item, and all get every result, in order."""
-    shares = gather(work(items[index() :: count()]))
+    shares = on_each(lambda: work(items[index() :: count()]))
     return [shares[i % count()][i // count()] for i in range(len(items))]

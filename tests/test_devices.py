@@ -142,4 +142,7 @@ def test_the_launch_scripts_dry_run_keeps_each_argument_whole():
     assert words.count("gcloud") == words.count("--worker") == 3
     remote = shlex.split(words[-1])
     start = remote.index("sweep")
-    assert remote[start : start + 4] == command[5:] and "--coordinator" in remote
+    assert (
+        remote[start : start + 6] == ["sweep", "--runs", "natjax-bucket/runs/tpu", *command[6:]]
+        and "--coordinator" in remote
+    )

@@ -14,7 +14,6 @@ from natjax.pipeline.experiment import Experiment
 from natjax.pipeline.sizes import Size
 from natjax.pipeline.stages import Tokenize
 from natjax.sweeps.sweep import Entry
-from natjax.training.schedule import Memory
 
 from .. import fertility, flowseq, transformer
 
@@ -48,7 +47,8 @@ def recipes(steps: int, dropout: float | None = None) -> list[Entry]:
     def flowseq_base(data: Tokenize, size: Size) -> Experiment:
         # 2,048 sentences a batch. Over 200,000 steps the first two phases take 30,000 and 10,000.
         student = scheduled(flowseq.experiment(data, size), 2 * steps, 65_536)
-        schedule = replace(student.schedule, memory=Memory(rematerialize=True))
+        memory = replace(student.schedule.memory, rematerialize=True)
+        schedule = replace(student.schedule, memory=memory)
         return replace(student, schedule=schedule, teacher=teacher(data, size))
 
     def flowseq_large(data: Tokenize, size: Size) -> Experiment:

@@ -50,7 +50,7 @@ def train(
     from natjax.pipeline.summary import summary
 
     hosts.connect(coordinator, host_count, host)
-    run = Run.resolve(experiment, data, pair, size, epochs, steps, seed, settings or ())
+    run = Run.resolve(experiment, data, pair, size, epochs, steps, seed, settings or (), dry_run)
     cache, out = Cache(runs), out or runs / run.folder_name
     if dry_run:
         emit(run.outline(cache))
@@ -86,17 +86,19 @@ def sweep(
     from natjax.sweeps.sweep import Sweep
 
     hosts.connect(coordinator, host_count, host)
-    request = Request(data, pair, size, epochs, steps, seed, settings or ())
+    request = Request(data, pair, size, epochs, steps, seed, settings or (), dry_run)
     plan, cache = Sweep.resolve(name, request, only or ()), Cache(runs)
     out = out or runs / plan.folder_name
     plan.check(cache)
     if dry_run:
         emit(plan.outline(cache))
+        statuses = [outcome.status for outcome in plan.outcomes]
     else:
         report.check_destination(out)
         say("\n".join([plan.title, *plan.outline(cache), ""]))
         plan.execute(cache)
         figures = report.gather(plan, cache)
+        statuses = [entry["status"] for entry in figures["entries"]]
         if hosts.is_first():
             report.write(figures, out)
             emit(
@@ -105,4 +107,4 @@ def sweep(
                     f"The report is {out / 'report.html'}, and report.json beside it.",
                 ]
             )
-    raise Exit(any(outcome.status == "failed" for outcome in plan.outcomes))
+    raise Exit("failed" in statuses)

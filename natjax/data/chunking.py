@@ -65,7 +65,7 @@ class Chunker(Tagger):
     def check(self, corpus: Corpus) -> None:
         if corpus.is_toy:
             return
-        pipeline, trees = self._pipeline(corpus), self.file_name(corpus.pair)
+        pipeline, trees = self._pipeline(corpus), f"a corpus folder's {self.file_name(corpus.pair)}"
         if pipeline is None:
             raise Unavailable(
                 f"SynST needs syntax, and spaCy has no parser named '{corpus.pair[1]}'. Put "

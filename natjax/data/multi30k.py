@@ -2,12 +2,12 @@
 
 import hashlib
 import http.client
-import os
 import urllib.request
 from pathlib import Path
 
 from natjax.console import say
 from natjax.errors import UserError, require, unknown
+from natjax.files import replacing
 
 URL = (
     "https://raw.githubusercontent.com/multi30k/dataset/"
@@ -51,7 +51,6 @@ def download(folder: Path, languages: tuple[str, str]) -> Path:
             raise UserError(f"Cannot download {URL}/{name}: {error}. {way_out}") from None
         intact = hashlib.sha256(content).hexdigest() == expected
         require(intact, f"{URL}/{name} does not match its SHA-256 hash. {way_out}")
-        partial = folder / f".{os.getpid()}.partial"
-        partial.write_bytes(content)
-        partial.replace(path)
+        with replacing(path) as stream:
+            stream.write(content)
     return folder

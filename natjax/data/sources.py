@@ -11,14 +11,14 @@ from natjax.errors import require
 from natjax.runtime import cache_folder
 
 
-def open_corpus(data: str, pair: str | None) -> Corpus:
+def open_corpus(data: str, pair: str | None, prepare: bool = True) -> Corpus:
     if data == "toy":
         return toy.corpus(parse_pair(pair or "en-de"))
     if data == "multi30k":
         pair = pair or "de-en"
         return read_folder(multi30k.download(cache_folder() / "multi30k", parse_pair(pair)), pair)
     if data.startswith("tfds:"):
-        return read_tfds(data.removeprefix("tfds:"), pair)
+        return read_tfds(data.removeprefix("tfds:"), pair, prepare)
     path = Path(data).expanduser()
     require(
         path.is_dir() or path.is_file(),

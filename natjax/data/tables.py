@@ -1,12 +1,14 @@
 """A corpus as one file with a pair on each line: tab-separated, or JSON Lines."""
 
 import csv
+import itertools
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+from natjax.console import say
 from natjax.data.corpus import Corpus, Pairs, parse_pair
 from natjax.data.text import COMPRESSED, MAX_LINE_BYTES, stream_lines
 from natjax.errors import UserError, require
@@ -25,6 +27,9 @@ def read_table(path: Path, pair: str | None) -> Corpus:
     require(pair is not None, f"Give the languages of {path}, source first, like --pair de-en.")
     languages = parse_pair(str(pair))
     stream = partial(readers[plain.suffix.lower()], path, languages)
+    # Without a header nothing else would show that the columns are the other way round.
+    for source, target in itertools.islice(stream(), 1):
+        say(f"{path.name} starts: {languages[0]} {source[:40]!r}, {languages[1]} {target[:40]!r}")
     return Corpus.of(plain.stem, languages, stream, [path], Pairs([], []), {})
 
 
@@ -53,6 +58,11 @@ def _tabbed(path: Path, languages: tuple[str, str]) -> Iterator[Sequence[str]]:
             continue
         if is_first and (header := _sides(cells, languages)):
             columns, width = (cells.index(header[0]), cells.index(header[1])), len(cells)
+        elif is_first and {cell.strip() for cell in cells} & set(languages):
+            raise UserError(
+                f"The first row of {path} names the columns {', '.join(cells)[:80]}. "
+                f"They do not cover {' and '.join(languages)}."
+            )
         elif len(cells) <= max(columns) or "".join(cells[width:]).strip():
             raise UserError(
                 f"{path}, line {number}, has {len(cells) - 1} tabs where {width - 1} should be. "

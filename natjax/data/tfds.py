@@ -15,7 +15,7 @@ from natjax.errors import Unavailable, UserError, require
 _RECORDS_AT_ONCE = 10_000
 
 
-def read_tfds(name: str, pair: str | None) -> Corpus:
+def read_tfds(name: str, pair: str | None, prepare: bool) -> Corpus:
     """`name` is like wmt14_translate/de-en. TFDS_DATA_DIR says where TFDS keeps its files."""
     builder = _builder(name)
     features = builder.info.features
@@ -26,6 +26,10 @@ def read_tfds(name: str, pair: str | None) -> Corpus:
     require(
         set(languages) <= set(features.keys()),
         f"tfds:{name} has {', '.join(features.keys())}. That does not cover --pair {pair}.",
+    )
+    require(
+        prepare or builder.is_prepared(),
+        f"tfds:{name} is not in {builder.data_dir} yet. A run without --dry-run prepares it first.",
     )
     hosts.on_first(partial(_prepare, name, builder))
 

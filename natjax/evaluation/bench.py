@@ -32,9 +32,9 @@ class _System:
     outputs: list[str] = field(default_factory=list)
     compile_seconds: float = 0.0
     # By batch size, then round, then call. At batch 1 each sentence is a call of its own.
-    seconds: dict[int, list[Any]] = field(default_factory=lambda: defaultdict(list))
+    seconds: dict[int | None, list[Any]] = field(default_factory=lambda: defaultdict(list))
 
-    def run(self, sources: list[str], batch_size: int) -> None:
+    def run(self, sources: list[str], batch_size: int | None) -> None:
         compiled = self.translator.decoding.compile_seconds
         calls = [[source] for source in sources] if batch_size == 1 else [sources]
         outputs, seconds = [], []
@@ -83,10 +83,6 @@ class _System:
         return figures
 
 
-def batch_sizes() -> tuple[int, ...]:
-    return (1, 8, 64) if jax.default_backend() == "cpu" else (1, 64, 256)
-
-
 def benchmark(
     translators: dict[str, Translator],
     sources: list[str],
@@ -94,9 +90,12 @@ def benchmark(
     searches: Sequence[str] = (),
     sentences: int = 256,
     repeats: int = 3,
-    sizes: Sequence[int] = (),
+    sizes: Sequence[int | None] = (),
 ) -> dict[str, Any]:
-    """Time each model with the named searches that it has, or with all of its own."""
+    """Time each model with the named searches that it has, or with all of its own.
+
+    `sizes` are the batch sizes to try. They start with 1, and None is the translator's own choice.
+    """
     offered = [(model, search) for model, t in translators.items() for search in t.folder.searches]
     names = dict.fromkeys(search for _, search in offered)
     for search in searches:
@@ -111,7 +110,7 @@ def benchmark(
     sources = [sources[i] for i in chosen]
     references = references and [references[i] for i in chosen]
 
-    sizes = sizes or batch_sizes()
+    sizes = sizes or ((1, 8, 64) if jax.default_backend() == "cpu" else (1, 64, 256))
     rounds = [(size, s) for _ in range(1 + repeats) for size in sizes for s in systems]
     with progress("timing", len(rounds)) as report:
         for done, (size, system) in enumerate(rounds, 1):

@@ -34,11 +34,16 @@ def _language(references: Lines, name: str | None) -> str | None:
     return next(code for code, count in counts.items() if 10 * count > len(letters))
 
 
+def with_mecab() -> tuple[str, ...]:
+    """The languages whose MeCab dictionary is installed."""
+    return tuple(code for code, package in _MECAB.items() if importlib.util.find_spec(package))
+
+
 @functools.cache
 def _tokenizer(language: str | None) -> str | None:
     if language not in _MECAB:
         return language
-    if importlib.util.find_spec(_MECAB[language]):
+    if language in with_mecab():
         return f"{language}-mecab"
     say(f'BLEU counts characters. For MeCab tokens, run `pip install "sacrebleu[{language}]"`.')
     return "char"

@@ -20,7 +20,8 @@ from natjax.structs import EOS, IMPOSSIBLE, Hypotheses, Params, Plan, Source, ro
 # The most that is decoded or scored in one piece, since attention is quadratic.
 MAX_PIECES = 1024
 _OUT_OF_MEMORY = (
-    "Decoding ran out of memory. Lower --batch-size, or the search's number of candidates."
+    "Decoding ran out of memory. Lower the search's beams, lengths or samples with --set, or give "
+    "translate and evaluate a lower --batch-size."
 )
 
 

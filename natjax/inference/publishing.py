@@ -37,7 +37,8 @@ def check_destination(out: Path, has_teacher: bool) -> None:
     in_the_way = [] if _is_ours(out) else [out / name for name in (*_MODEL_FILES, _METRICS)]
     if (out / _METRICS).is_file() and b'"stage"' not in (out / _METRICS).read_bytes():
         in_the_way.append(out / _METRICS)
-    if has_teacher and not _has_our_teacher(out):
+    is_empty = (out / TEACHER).is_dir() and not any((out / TEACHER).iterdir())
+    if has_teacher and not (is_empty or _has_our_teacher(out)):
         in_the_way.append(out / TEACHER)
     for path in in_the_way:
         require(

@@ -40,6 +40,9 @@ class Stage:
         """Fill `folder`, which may hold an interrupted attempt. What it needs is in the cache."""
         raise NotImplementedError
 
+    def tidy(self, folder: Path) -> None:
+        """Remove from the finished folder what only resuming would have needed."""
+
     def needs(self) -> list["Stage"]:
         return [child for child in spec.children(self).values() if isinstance(child, Stage)]
 
@@ -107,6 +110,7 @@ class Cache:
                 stage.run(partial, self)
             files.flush(partial)
             partial.rename(done)
+            stage.tidy(done)
 
         with ExitStack() as held:
             if hosts.on_first(begin):

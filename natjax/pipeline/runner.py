@@ -35,6 +35,7 @@ class Request:
     steps: int | None = None
     seed: int | None = None
     settings: Sequence[str] = ()
+    dry_run: bool = False
 
     def __post_init__(self) -> None:
         require(self.epochs is None or self.steps is None, "Give --epochs or --steps, not both.")
@@ -44,7 +45,7 @@ class Request:
         return bool(self._length_and_seed or self.settings)
 
     def corpus(self) -> Corpus:
-        return open_corpus(self.data or "toy", self.pair)
+        return open_corpus(self.data or "toy", self.pair, prepare=not self.dry_run)
 
     def sized(self, corpus: Corpus, presets: Sequence[str] = ()) -> tuple[Size, Tokenize]:
         """These two are settled first, since a student and its teacher both follow from them."""
@@ -170,7 +171,10 @@ class Run:
 
         trained = self.experiment.train(self.data)
         parts = [read(stage, "training.json") for stage in trained.history()]
-        totals = {key: sum(p[key] for p in parts) for key in ("step", "seconds", "target_tokens")}
+        totals = {
+            key: sum(p[key] for p in parts)
+            for key in ("step", "seconds", "target_tokens", "skipped_steps")
+        }
         scores: dict[str, Any] = {}
         for stage in self.experiment.evaluations(self.data):
             scores.setdefault(stage.split, {})[stage.search_name] = read(stage, "scores.json")

@@ -33,7 +33,9 @@ def page(report: dict[str, Any], rows: list[list[str]], notes: list[str]) -> str
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
             # The browser draws the text, with its own fonts.
             warnings.filterwarnings("ignore", "Glyph .* missing")
-            plots = {"frontier": _svg(_frontier(report, done)), "curves": _svg(_curves(done))}
+            plots["curves"] = _svg(_curves(done))
+            if report["timing"]:
+                plots["frontier"] = _svg(_frontier(report, done))
     return pages.get_template("page.html").render(report, rows=rows, notes=notes, **plots)
 
 

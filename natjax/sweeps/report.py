@@ -12,8 +12,6 @@ from natjax.errors import require
 from natjax.evaluation.metrics import bleu_margin
 from natjax.files import replacing
 from natjax.pipeline.cache import Cache
-from natjax.pipeline.runner import Run
-from natjax.pipeline.stages import Evaluate
 from natjax.runtime import hardware
 from natjax.sweeps.sweep import Outcome, Sweep
 from natjax.sweeps.timing import Time
@@ -33,35 +31,42 @@ def gather(sweep: Sweep, cache: Cache) -> Report:
     if not done:
         return report
 
-    systems = {label: _first_split(run) for label, run in done.items()}
+    systems = tuple(
+        (label, stage.search_name, stage)
+        for label, run in done.items()
+        for stages in [run.experiment.evaluations(run.data)]
+        for stage in stages
+        if stage.split == stages[0].split
+    )
     machine = f"{hardware()}, jax {importlib.metadata.version('jax')}"
-    timing = cache.build(Time(tuple(systems.items()), machine, tuple(done.values())))
-    timings = json.loads((timing / "timings.json").read_text())
+    timing = Outcome("timing", status="done")
+    timings: dict[str, Any] = {"systems": []}
+    with timing.recording():
+        folder = cache.build(Time(systems, machine, done))
+        timings = json.loads((folder / "timings.json").read_text())
+    if timing.status != "done":  # the scores still stand
+        report["entries"].append(_entry(timing, cache))
     speeds = {(system["model"], system["search"]): system for system in timings.pop("systems")}
 
-    first = next(iter(systems.values()))[0]
+    first = systems[0][2]
     corpus, (sources, references) = first.trained.data.corpus, first.text(cache)
     shown = range(0, len(sources), -(-len(sources) // _SAMPLES))
     samples = [{"source": sources[i], "reference": references[i], "outputs": []} for i in shown]
     report |= {"split": first.split, "toy": corpus.is_toy, "timing": timings, "samples": samples}
-    for label, stages in systems.items():
-        for stage in stages:
-            outputs = read_lines(cache.path(stage) / "translations.txt")
-            speed = speeds[label, stage.search_name]
-            report["systems"].append(
-                {"entry": label, "search": stage.search_name}
-                | json.loads((cache.path(stage) / "scores.json").read_text())
-                | {"bleu_95": bleu_margin(outputs, references, corpus.pair[1])}
-                | {name: speed[name] for name in ("latency_ms", "sentences_per_second", "passes")}
-            )
-            for sample, i in zip(report["samples"], shown, strict=True):
-                sample["outputs"].append(outputs[i])
+    for label, search, stage in systems:
+        outputs, speed = (
+            read_lines(cache.path(stage) / "translations.txt"),
+            speeds.get((label, search), {}),
+        )
+        report["systems"].append(
+            {"entry": label, "search": search}
+            | json.loads((cache.path(stage) / "scores.json").read_text())
+            | {"bleu_95": bleu_margin(outputs, references, corpus.pair[1])}
+            | {name: speed.get(name) for name in ("latency_ms", "sentences_per_second", "passes")}
+        )
+        for sample, i in zip(report["samples"], shown, strict=True):
+            sample["outputs"].append(outputs[i])
     return report
-
-
-def _first_split(run: Run) -> tuple[Evaluate, ...]:
-    stages = run.experiment.evaluations(run.data)
-    return tuple(stage for stage in stages if stage.split == stages[0].split)
 
 
 def _entry(outcome: Outcome, cache: Cache) -> dict[str, Any]:
@@ -101,9 +106,10 @@ def rows(report: Report) -> list[list[str]]:
             "weights": f"{entry['training']['weights'] / 1e6:.2f}M",
             "steps": str(entry["training"]["step"]),
             "training": duration(entry["training"]["seconds"]),
-            "ms": f"{system['latency_ms']['median']:.1f}",
-            "sentences/s": f"{system['sentences_per_second']:.0f}",
         }
+        if report["timing"]:
+            cells["ms"] = f"{system['latency_ms']['median']:.1f}"
+            cells["sentences/s"] = f"{system['sentences_per_second']:.0f}"
         table += [list(cells)] * (not table) + [list(cells.values())]
     return table
 
@@ -114,13 +120,14 @@ def notes(report: Report) -> list[str]:
         return []
     first, timing = report["systems"][0], report["timing"]
     toy = "A toy grammar: read 'right'. BLEU compares with only one of several right translations."
+    speed = "'ms' is the median latency at batch 1, on {sentences} sentences; {hardware}."
     return [
         *[toy] * report["toy"],
         f"Scores are on {report['split']}, with 95% bootstrap intervals; {first['signature']}.",
         f"'share' is of the BLEU of {first['entry']}, {first['search']}. 'repeats' are words that "
-        "repeat the one before, and 'length' is over the reference's.",
-        f"'ms' is the median latency at batch 1, on {timing['sentences']} sentences and "
-        f"{timing['hardware']}. 'training' leaves out the teacher's.",
+        "repeat the one before, and 'length' is over the reference's. 'training' leaves out the "
+        "teacher's.",
+        *([speed.format_map(timing)] if timing else []),
     ]
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from natjax import spec
+from natjax import hosts, spec
 from natjax.console import say
 from natjax.data.corpus import Corpus
 from natjax.errors import Busy, Unavailable, UserError, require, unknown
@@ -65,19 +65,23 @@ class Outcome:
     reason: str = ""
     metrics: dict[str, Any] = dataclasses.field(default_factory=dict)
 
+    def __str__(self) -> str:
+        return f"{self.label}: {self.status}. {self.reason}".strip()
+
     @contextmanager
-    def recording(self) -> Iterator[None]:
+    def recording(self, on_every_host: bool = False) -> Iterator[None]:
         """Keep an entry's failure from stopping the others."""
         try:
             yield
-        except Busy:
-            raise
-        except (UserError, OSError) as error:
-            self.status = "skipped" if isinstance(error, Unavailable) else "failed"
-            self.reason = str(error)
         except Exception as error:
-            say(traceback.format_exc())
-            self.status, self.reason = "failed", repr(error)
+            # A host that went on alone would leave the others waiting for it.
+            if isinstance(error, Busy) or not (on_every_host or hosts.all_know_of(error)):
+                raise
+            is_expected = isinstance(error, UserError | OSError)
+            if not is_expected:
+                say(traceback.format_exc())
+            self.status = "skipped" if isinstance(error, Unavailable) else "failed"
+            self.reason = str(error) if is_expected else repr(error)
 
 
 @dataclass(frozen=True)
@@ -110,7 +114,7 @@ class Sweep:
         outcomes = []
         for entry in (entry for entry in entries if not only or entry.name in only):
             outcomes.append(outcome := Outcome(entry.name))
-            with outcome.recording():
+            with outcome.recording(on_every_host=True):
                 outcome.run = entry.run(request, corpus, Path(str(module.__file__)).parent)
         require(any(outcome.run for outcome in outcomes), outcomes[0].reason)
 
@@ -123,7 +127,7 @@ class Sweep:
     def check(self, cache: Cache) -> None:
         """Find what cannot run before anything does."""
         for outcome, run in self._pending():
-            with outcome.recording():
+            with outcome.recording(on_every_host=True):
                 cache.check(run.stages)
 
     def outline(self, cache: Cache) -> list[str]:
@@ -132,7 +136,7 @@ class Sweep:
         lines = []
         for outcome in self.outcomes:
             if outcome.run is None or outcome.status != "pending":
-                lines.append(f"{outcome.label}: {outcome.status}. {outcome.reason}")
+                lines.append(str(outcome))
                 continue
             own = [stage for stage in in_order(outcome.run.stages) if stage not in seen]
             lines += [f"{outcome.label}:", *(f"  {cache.outline(stage)}" for stage in own)]
@@ -152,7 +156,7 @@ class Sweep:
                         outcome.status = "done"
                 except Busy:
                     continue
-                say(f"{outcome.label}: {outcome.status}. {outcome.reason}")
+                say(str(outcome))
                 waiting = False
             if self._pending():
                 if not waiting:

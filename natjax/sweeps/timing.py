@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from natjax.evaluation.bench import batch_sizes, benchmark
+from natjax.evaluation.bench import benchmark
 from natjax.inference.translator import Translator
 from natjax.pipeline.cache import Cache, Stage
 from natjax.pipeline.runner import Run
@@ -17,19 +17,15 @@ _SENTENCES, _REPEATS = 64, 2
 class Time(Stage):
     """Timings compare only within one run, so any change of systems or machine times all anew."""
 
-    systems: tuple[tuple[str, tuple[Evaluate, ...]], ...]  # each label's searches on one split
+    systems: tuple[tuple[str, str, Evaluate], ...]  # by entry and search, on one split
     machine: str
-    runs: tuple[Run, ...] = field(compare=False)
+    runs: dict[str, Run] = field(compare=False)
 
     def describe(self) -> str:
-        return f"Timing {sum(len(stages) for _, stages in self.systems)} systems side by side"
+        return f"Timing {len(self.systems)} systems side by side"
 
     def run(self, folder: Path, cache: Cache) -> None:
-        translators = {
-            label: Translator(run.load(cache))
-            for (label, _), run in zip(self.systems, self.runs, strict=True)
-        }
-        sources = self.systems[0][1][0].text(cache).sources
-        sizes = 1, batch_sizes()[-1]
-        report = benchmark(translators, sources, None, (), _SENTENCES, _REPEATS, sizes)
+        translators = {label: Translator(run.load(cache)) for label, run in self.runs.items()}
+        sources = self.systems[0][2].text(cache).sources
+        report = benchmark(translators, sources, None, (), _SENTENCES, _REPEATS, (1, None))
         (folder / "timings.json").write_text(json.dumps(report, indent=2) + "\n")

@@ -17,6 +17,7 @@ import orbax.checkpoint as ocp
 
 from natjax import files, hosts, sharding
 from natjax.console import say
+from natjax.data.corpus import file_digest
 from natjax.errors import UserError
 
 _KEPT = 2
@@ -61,11 +62,16 @@ class Checkpoints:
     def _read_latest(self) -> dict[str, Any]:
         self._folder.mkdir(exist_ok=True)
         for path in self._steps():
+            # Read plainly first, so that a failing disk or mount is not taken for damage.
+            for file in filter(Path.is_file, path.rglob("*")):
+                file_digest(file)
             try:
                 saved = _checkpointer().restore(path)
                 if _checksum(saved["arrays"]) == saved["checksum"]:
                     record, *self._arrays = saved["arrays"]
                     return json.loads(record.tobytes())
+            except MemoryError:
+                raise
             except Exception:  # damage can surface as nearly any error
                 pass
             say(f"  the checkpoint of step {path.name} is damaged, and is set aside")

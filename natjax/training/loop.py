@@ -29,9 +29,8 @@ CHECKPOINT_SECONDS = 60
 SAVING_SHARE = 0.05
 LOG_STEPS = 25
 _OUT_OF_MEMORY = (
-    "Training ran out of memory. Split each batch with --set schedule.memory.accumulate=N, set "
-    "schedule.memory.rematerialize or schedule.memory.shard_weights to true, or lower "
-    "schedule.batch_tokens."
+    "Training ran out of memory. Split each batch with --set size.schedule.memory.accumulate=N, or "
+    "set size.schedule.memory.rematerialize or size.schedule.memory.shard_weights to true."
 )
 
 

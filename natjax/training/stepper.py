@@ -58,6 +58,6 @@ class Stepper:
         require(
             self._skipped_in_a_row < MOST_SKIPPED_IN_A_ROW,
             f"The loss or its gradient was not finite for {MOST_SKIPPED_IN_A_ROW} steps in a row, "
-            f"up to step {self._standing.step}. Lower the rate with --set schedule.learning_rate=R"
-            ", or lengthen schedule.warm_up.",
+            f"up to step {self._standing.step}. Lower schedule.learning_rate with --set, or "
+            "teacher.schedule.learning_rate if this is the teacher.",
         )

@@ -40,6 +40,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, name, text):
     ("name", "text", "message"),
     [
         ("a.tsv", "a\tb\nc\td\te\n", "line 2, has 2 tabs"),
+        ("a.tsv", "en\tfr\na\tb\n", "do not cover de and en"),
         ("a.tsv", "a,b\n", "line 1, has 0 tabs"),
         ("a.jsonl", '{"de": "a", "en": "b"}\n{"de": "a"}', "line 2, is not a JSON object"),
         ("a.jsonl", '{"de": 1, "en": 2}', "line 1"),

@@ -1,5 +1,6 @@
 """Sequence-level distillation (Kim and Rush 2016): the teacher writes the targets."""
 
+import shutil
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -41,6 +42,9 @@ class Distill(Stage):
         return self.teacher.data.load(cache)._replace(
             targets=Rows.load(cache.path(self) / "targets")
         )
+
+    def tidy(self, folder: Path) -> None:
+        shutil.rmtree(folder / "shards")
 
     def run(self, folder: Path, cache: Cache) -> None:
         _, tokenizer, sources, references = self.teacher.data.load(cache)

@@ -27,6 +27,7 @@ class Evaluate(Stage):
     digest: str | None  # of the test set; None stands for the validation set
     split: str = field(compare=False)
     search_name: str = field(compare=False)
+    mecab: tuple[str, ...] = field(default_factory=metrics.with_mecab)  # it changes BLEU's tokens
 
     def describe(self) -> str:
         return f"Translating {self.split} with {self.search_name}"
