@@ -32,8 +32,6 @@ from natjax.training.objectives import Objective
 from natjax.training.schedule import Schedule
 
 _VALIDATION_PAIRS = 2000
-# A shape pays for its compilation only over this many steps.
-_STEPS_PER_SHAPE = 150
 
 
 @dataclass(frozen=True)
@@ -82,7 +80,7 @@ class Train(Stage):
             text.sources,
             text.targets,
             schedule.batch_tokens,
-            min(schedule.shapes, math.ceil(steps / _STEPS_PER_SHAPE)),
+            min(schedule.shapes, _shapes_worth_compiling(steps)),
             model.decoder.multiple,
             schedule.seed,
             tags,
@@ -145,3 +143,8 @@ class Train(Stage):
             return {}
         params = self.start.load(cache).trained.params
         return {name: params[name] for name in ("embedding", "encoder")}
+
+
+def _shapes_worth_compiling(steps: float) -> int:
+    """The first three save the most padding, and so pay for their compilation soonest."""
+    return max(min(math.ceil(steps / 30), 3), math.ceil(steps / 150))
