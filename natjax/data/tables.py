@@ -71,7 +71,8 @@ def _tabbed(path: Path, languages: tuple[str, str]) -> Iterator[Sequence[str]]:
             )
         else:
             yield cells[columns[0]], cells[columns[1]]
-        is_first = False
+        # A title above the header is a pair with an empty side.
+        is_first = is_first and sum(bool(cell.strip()) for cell in cells) < 2
 
 
 def _json(path: Path, languages: tuple[str, str]) -> Iterator[Sequence[str]]:

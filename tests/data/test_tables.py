@@ -36,6 +36,10 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, name, text):
     assert read(tmp_path, name, text) == PAIRS
 
 
+def test_a_title_does_not_hide_the_header(tmp_path):
+    assert read(tmp_path, "a.tsv", "Pairs\t\nen\tde\nyes\tja\n")[1:] == [["ja", "yes"]]
+
+
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
