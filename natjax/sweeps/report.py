@@ -54,10 +54,8 @@ def gather(sweep: Sweep, cache: Cache) -> Report:
     samples = [{"source": sources[i], "reference": references[i], "outputs": []} for i in shown]
     report |= {"split": first.split, "toy": corpus.is_toy, "timing": timings, "samples": samples}
     for label, search, stage in systems:
-        outputs, speed = (
-            read_lines(cache.path(stage) / "translations.txt"),
-            speeds.get((label, search), {}),
-        )
+        outputs = read_lines(cache.path(stage) / "translations.txt")
+        speed = speeds.get((label, search), {})
         report["systems"].append(
             {"entry": label, "search": search}
             | json.loads((cache.path(stage) / "scores.json").read_text())
