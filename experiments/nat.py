@@ -14,7 +14,7 @@ from natjax.models.parallel import Parallel
 from natjax.pipeline.experiment import Experiment
 from natjax.pipeline.sizes import Size
 from natjax.pipeline.stages import Tokenize
-from natjax.search.parallel import Argmax, LengthBeam, NoisyParallel
+from natjax.search.parallel import Argmax, Collapsed, LengthBeam, NoisyParallel
 
 from . import transformer
 
@@ -25,7 +25,12 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         "nat",
         Model(size.encoder(), Parallel(size.stack(), Softmax(), latent)),
         size.scheduled(data, longer=2.5 if size.label == "toy" else 0.7),
-        {"argmax": Argmax(), "lengths": LengthBeam(), "rescore": NoisyParallel(samples=1)},
+        {
+            "argmax": Argmax(),
+            "collapsed": Collapsed(),
+            "lengths": LengthBeam(),
+            "rescore": NoisyParallel(samples=1),
+        },
         teacher=transformer.experiment(data, size),
         inherit=True,
     )

@@ -30,7 +30,7 @@ def summary(run: Run, cache: Cache, metrics: dict[str, Any], out: Path) -> list[
         lines += ["", f"{run.title}, {split}:"]
         for name, figures in searches.items():
             speed = f"{figures['sentences_per_second']:.0f} sentences/s"
-            lines.append(f"  {name:<8} {describe(figures)}, {speed}")
+            lines.append(f"  {name:<9} {describe(figures)}, {speed}")
         lines.append(f"  {figures['signature']}")
     if corpus.is_toy:
         lines.append("  The toy's BLEU compares with only one of several right translations.")

@@ -65,6 +65,23 @@ class Argmax(Search):
 
 @part
 @dataclass(frozen=True)
+class Collapsed(Argmax):
+    """Argmax, with each run of one token reduced to a single one, as Lee et al. (2018) decode."""
+
+    def fill(
+        self, model: Model, teacher: Model | None, source: Source, plan: Plan | None, width: int
+    ) -> Hypotheses:
+        found = super().fill(model, teacher, source, plan, width)
+        return found._replace(tokens_BxKxT=without_repeats(found.tokens_BxKxT))
+
+
+def without_repeats(tokens: jax.Array) -> jax.Array:
+    kept = jnp.where(jnp.diff(tokens, prepend=PAD) == 0, PAD, tokens)
+    return jnp.take_along_axis(kept, jnp.argsort(kept == PAD, stable=True), -1)
+
+
+@part
+@dataclass(frozen=True)
 class Average(Argmax):
     """Each source token's expected fertility in place of its likeliest (Gu et al. 2018)."""
 
