@@ -11,6 +11,8 @@ import jax
 import jax.numpy as jnp
 
 PAD, UNK, BOS, EOS = range(4)
+# Unknown characters are spelled in bytes, so no text has UNK and its id is free: no model has both.
+BLANK = MASK = UNK
 # Stands in for log 0: -inf would turn a fully masked row into NaN.
 IMPOSSIBLE = -1e9
 
@@ -30,6 +32,7 @@ class Facts(NamedTuple):
 
     labels: tuple[str, ...]  # that its tagger found
     difference: int  # in length, which nearly every pair stays within
+    ratio: float = 1.0  # of a target's length to its source's, which 99% stay within
 
 
 class Source(NamedTuple):
@@ -76,6 +79,12 @@ class Canvas(NamedTuple):
     def written_NxT(self) -> jax.Array:
         return self.mask_NxT if self.slot_NxT is None else self.slot_NxT >= 0
 
+    def at_tokens(self, states_NxTxD: jax.Array) -> jax.Array:
+        """From a state for each slot, one for each token."""
+        if self.slot_NxT is None:
+            return states_NxTxD
+        return jnp.take_along_axis(states_NxTxD, self.slot_NxT[..., None], 1)
+
 
 class Plan(NamedTuple):
     """The candidate lengths that a latent proposes, best first."""
@@ -95,6 +104,7 @@ class Output(NamedTuple):
     states_BxTxD: jax.Array
     target_BxT: jax.Array
     terms: Terms
+    mask_BxT: jax.Array  # the real states
 
 
 class Hypotheses(NamedTuple):
@@ -102,10 +112,28 @@ class Hypotheses(NamedTuple):
 
     tokens_BxKxT: jax.Array
     score_BxK: jax.Array
+    origin_BxKxT: jax.Array | None = None  # the pass, round or slot that wrote each token
 
 
 def length_mask(length_N: jax.Array, width: int) -> jax.Array:
     return jnp.arange(width) < length_N[..., None]
+
+
+def closed(tokens: jax.Array, kept: jax.Array, origin: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The kept tokens, then EOS and padding, one wider than before; and their origins."""
+    wider = [(0, 0)] * (tokens.ndim - 1) + [(0, 1)]
+    order = jnp.argsort(~jnp.pad(kept, wider), stable=True)
+    tokens, origin = (
+        jnp.take_along_axis(jnp.pad(jnp.where(kept, array, 0), wider), order, -1)
+        for array in (tokens, origin)
+    )
+    is_end = jnp.arange(tokens.shape[-1]) == kept.sum(-1, keepdims=True)
+    return jnp.where(is_end, EOS, tokens), origin
+
+
+def differs_from_last(tokens: jax.Array) -> jax.Array:
+    """False wherever a token repeats the one before it."""
+    return jnp.diff(tokens, prepend=-1) != 0
 
 
 def round_up(value: Any, multiple: int) -> Any:

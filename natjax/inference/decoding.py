@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import flax.errors
 import jax
@@ -14,7 +14,7 @@ from natjax.errors import UserError
 from natjax.layers.products import in_precision
 from natjax.models.model import Model, Trained
 from natjax.runtime import compiled, memory_advice, replicate, shard_rows
-from natjax.search.base import Search
+from natjax.search.base import Candidate, Search
 from natjax.structs import EOS, IMPOSSIBLE, Hypotheses, Params, Plan, Source, round_up
 
 # The most that is decoded or scored in one piece, since attention is quadratic.
@@ -25,12 +25,6 @@ _OUT_OF_MEMORY = (
 )
 
 
-class Candidate(NamedTuple):
-    ids: list[int]  # closed by EOS
-    score: float
-    choice: list[int]  # its plan's
-
-
 def width_for(length: int) -> int:
     """The next of 16, 24, 32, 48, 64, 96, ..."""
     length = max(int(length), 16)
@@ -38,16 +32,16 @@ def width_for(length: int) -> int:
 
 
 def _groups(
-    lengths: np.ndarray, candidates: int, batch_size: int | None = None
+    lengths: np.ndarray, spread: float, batch_size: int | None = None
 ) -> Iterator[tuple[np.ndarray, int, int]]:
-    """(indices, rows, width) for each batch, longest sentences first."""
+    """(indices, rows, width) for each batch, longest first. A token takes `spread` slots."""
     slots = 4096 if jax.default_backend() == "cpu" else 65536
     order = np.argsort(-lengths, kind="stable")
     # Few sentences get few rows, in powers of four so that few shapes are compiled.
     enough = 4 ** (((len(order) - 1).bit_length() + 1) // 2)
     while len(order):
         width = width_for(lengths[order[0]])
-        fitting = max(slots // (width * max(candidates, 2)), 1)
+        fitting = max(int(slots / (width * max(spread, 2))), 1)
         rows = min(batch_size or fitting, enough)
         yield order[:rows], rows, width
         order = order[rows:]
@@ -80,7 +74,7 @@ class Decoding:
         """The best translation of each source, closed by EOS."""
         results: list[list[int]] = [[] for _ in range(len(sources))]
         for indices, found, _ in self._batches(params, sources, search, batch_size, report):
-            tokens_BxKxT, score_BxK = map(np.asarray, found)
+            tokens_BxKxT, score_BxK = map(np.asarray, found[:2])
             best_BxT = tokens_BxKxT[np.arange(len(score_BxK)), score_BxK.argmax(-1)]
             for index, row in zip(indices, best_BxT.tolist(), strict=False):
                 results[index] = row[: row.index(EOS) + 1]
@@ -93,22 +87,14 @@ class Decoding:
         """All that the search chose among for each source, best first."""
         results: list[list[Candidate]] = [[] for _ in range(len(sources))]
         for indices, found, plan in self._batches(params, sources, search, batch_size):
-            tokens_BxKxT, score_BxK = map(np.asarray, found)
-            has_choices = plan is not None and plan.choice_BxKxC is not None
-            choice_BxKxC = (
-                np.asarray(plan.choice_BxKxC) if plan and has_choices else tokens_BxKxT[..., :0]
-            )
-            for index, rows, scores, choices in zip(
-                indices,
-                tokens_BxKxT.tolist(),
-                score_BxK.tolist(),
-                choice_BxKxC.tolist(),
-                strict=False,
-            ):
-                ranked = sorted(zip(rows, scores, choices, strict=True), key=lambda c: -c[1])
+            nothing = np.zeros((*found.score_BxK.shape, 0))
+            fields = *found[:2], plan and plan.choice_BxKxC, found.origin_BxKxT
+            lists = (np.asarray(nothing if field is None else field).tolist() for field in fields)
+            for index, *own in zip(indices, *lists, strict=False):
+                ranked = sorted(zip(*own, strict=True), key=lambda candidate: -candidate[1])
                 results[index] = [
-                    Candidate(row[: row.index(EOS) + 1], score, choice)
-                    for rank, (row, score, choice) in enumerate(ranked)
+                    Candidate(row[: (end := row.index(EOS) + 1)], score, choice, origin[:end])
+                    for rank, (row, score, choice, origin) in enumerate(ranked)
                     if rank == 0 or score > IMPOSSIBLE / 2
                 ]
         return results
@@ -122,8 +108,8 @@ class Decoding:
         report: Callable[[int], None] = lambda done: None,
     ) -> Iterator[tuple[np.ndarray, Hypotheses, Plan | None]]:
         teacher = self._teacher.params if self._teacher and search.needs_teacher else None
-        done = 0
-        for indices, rows, width in _groups(sources.lengths, search.candidates, batch_size):
+        done, spread = 0, max(search.candidates, self.model.decoder.upsampling)
+        for indices, rows, width in _groups(sources.lengths, spread, batch_size):
             ids_BxS, plan = shard_rows(sources.padded(indices, rows, width)), None
             if search.plans:
                 source, plan, longest = self._call(self._plan, (search,), params, ids_BxS)
@@ -138,7 +124,8 @@ class Decoding:
     @memory_advice(_OUT_OF_MEMORY)
     def score(self, params: Params, sources: Rows, targets: Rows) -> np.ndarray:
         scores = np.zeros(len(sources))
-        for indices, rows, width in _groups(np.maximum(sources.lengths, targets.lengths), 4):
+        lengths = np.maximum(sources.lengths, targets.lengths)
+        for indices, rows, width in _groups(lengths, 4 * self.model.decoder.upsampling):
             width = round_up(width, self.model.decoder.multiple)
             ids = shard_rows([side.padded(indices, rows, width) for side in (sources, targets)])
             scores[indices] = np.asarray(self._call(self._score, (), params, *ids))[: len(indices)]

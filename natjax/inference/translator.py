@@ -9,11 +9,11 @@ from natjax import spec
 from natjax.data.rows import Rows
 from natjax.data.text import MAX_LINE_BYTES, too_long
 from natjax.errors import UserError, require, unknown
-from natjax.inference.decoding import MAX_PIECES, Candidate, Decoding
+from natjax.inference.decoding import MAX_PIECES, Decoding
 from natjax.inference.folder import ModelFolder
 from natjax.inference.splitting import joined, split
 from natjax.runtime import decoding_precision, keep_compilations
-from natjax.search.base import Search
+from natjax.search.base import Candidate, Search
 
 
 class Translator:
@@ -139,15 +139,15 @@ class Translator:
         source, best = tokenizer.pieces(ids), candidates[0]
         return {
             "source": tokenizer.decode([ids])[0],
-            "passes": search.passes(model, len(best.ids), best.choice),
+            "passes": search.passes(model, best),
             "candidates": [
                 {
-                    "translation": tokenizer.decode([output])[0],
-                    "length": len(output) - 1,
-                    "score": score,
+                    "translation": tokenizer.decode([found.ids])[0],
+                    "length": len(found.ids) - 1,
+                    "score": found.score,
                 }
-                | search.explain(model, source, tokenizer.pieces(output), choice)
-                for output, score, choice in candidates
+                | search.explain(model, source, tokenizer.pieces(found.ids), found)
+                for found in candidates
             ],
         }
 

@@ -31,9 +31,9 @@ class Length(Latent):
 
     Neither length counts its EOS. A target is filled up with EOS to a multiple of `multiple`.
 
-    A slot holds its position, as in FlowSeq's paper, and any copy of the source. With a `draft`
-    it also gets the encoder state at the same relative place and its distance from the end, and
-    the draft's layers then run over the slots.
+    A slot holds its position, as in FlowSeq's paper, and any copy of the source. With `counting`
+    it also gets the encoder state at the same relative place and its distance from the end. A
+    `draft` implies that, and its layers then run over the slots.
     """
 
     draft: Stack | None = None
@@ -41,6 +41,7 @@ class Length(Latent):
     multiple: int = 1
     smoothing: float = 0.1
     copying: Copy | None = None
+    counting: bool = False
 
     def __post_init__(self) -> None:
         require_positive(self, "multiple")
@@ -128,11 +129,12 @@ class Length(Latent):
         inputs_NxTxD = jnp.broadcast_to(positions_TxD, (len(length_N), width, depth))
         if self.copying is not None:
             inputs_NxTxD += self.copying(embedding, source, length_N, width)
-        if self.draft is None:
+        if self.draft is None and not self.counting:
             return Canvas(inputs_NxTxD, mask_NxT)
 
         inputs_NxTxD += gather(source.memory_BxSxD, uniform_index(source, length_N, width))
         from_end = nn.Dense(depth, use_bias=False, name="from_end")(positions_TxD)
         inputs_NxTxD += from_end[jnp.maximum(length_N[:, None] - 1 - jnp.arange(width), 0)]
-        drafted = self.draft(inputs_NxTxD, mask_NxT[:, None], source)
-        return Canvas(drafted + positions_TxD, mask_NxT)
+        if self.draft is not None:
+            inputs_NxTxD = self.draft(inputs_NxTxD, mask_NxT[:, None], source) + positions_TxD
+        return Canvas(inputs_NxTxD, mask_NxT)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from natjax.errors import require, require_fraction, require_positive
 from natjax.layers.products import dense
@@ -188,16 +189,31 @@ class Stack(nn.Module):
         # Unrolled, a layer is still traced once, and its activations are not copied into a stack.
         return rms_norm(jax.lax.scan(layer, x_NxTxD, (blocks, keys), unroll=True)[0], gain)
 
+    def _unstacked(self, source: Source) -> tuple[list[Params], list[KeysValues], jax.Array]:
+        blocks, gain = self._weights(source)
+        layers = [{name: w[i] for name, w in blocks.items()} for i in range(self.layers)]
+        return layers, [self.block.memory(w, source) for w in layers], gain
+
+    def reader(self, source: Source) -> Callable[[jax.Array, jax.Array], jax.Array]:
+        """`__call__` without dropout, as a pure function for a loop. It reads the source once."""
+        block, (layers, memories, gain) = self.block, self._unstacked(source)
+
+        def run(x: jax.Array, visible_NxTxT: jax.Array) -> jax.Array:
+            for w, memory in zip(layers, memories, strict=True):
+                x = block.mix(w, x, visible_NxTxT, None)
+                x += block.read(w, x, memory, source.mask_BxS)
+                x += block.transform(w, x)
+            return rms_norm(x, gain)
+
+        return run
+
     def start(self, source: Source, rows: int, length: int) -> tuple[Cache, Extend]:
         """An empty key/value cache for causal decoding, and the function that extends it.
 
         `extend(cache, inputs_NxTxD, position_N)` runs T new tokens, the first of them at each
         row's own position. All that is fixed for a sentence is computed here, once.
         """
-        block = self.block
-        blocks, gain = self._weights(source)
-        layers = [{name: w[i] for name, w in blocks.items()} for i in range(self.layers)]
-        memories = [block.memory(w, source) for w in layers]
+        block, (layers, memories, gain) = self.block, self._unstacked(source)
 
         def extend(cache: Cache, x: jax.Array, position_N: jax.Array) -> tuple[jax.Array, Cache]:
             position_NxT = position_N[:, None] + jnp.arange(x.shape[1])
@@ -215,3 +231,19 @@ class Stack(nn.Module):
 
         empty = jnp.zeros((rows, block.heads, length, block.width // block.heads), gain.dtype)
         return (KeysValues(empty, empty),) * self.layers, extend
+
+
+def with_depth(weights: Params, layers: int) -> Params:
+    """A stack's weights for another number of layers.
+
+    A shallower stack takes layers evenly, the top one among them. A deeper one repeats some, and
+    the repeats write nothing at first, so it starts as the same function.
+    """
+    depth = len(weights["blocks"]["ffn_in"])
+    taken = (np.arange(1, layers + 1) * depth - 1) // layers
+    is_first = np.diff(taken, prepend=-1)[:, None, None] > 0
+    blocks = {
+        name: w[taken] * is_first if name.endswith("_out") else w[taken]
+        for name, w in weights["blocks"].items()
+    }
+    return weights | {"blocks": blocks}

@@ -1,17 +1,18 @@
 """The one model class: a shared embedding, an encoder and a decoder."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 
 from natjax.data.tagger import Tagger
 from natjax.errors import require
-from natjax.heads.softmax import Softmax
+from natjax.heads.base import Head
 from natjax.layers.embedding import Embedding
 from natjax.layers.transformer import Stack
 from natjax.spec import children, part
-from natjax.structs import PAD, Batch, Facts, Output, Params, Source, Terms
+from natjax.structs import PAD, Batch, Facts, Output, Params, Source, Terms, differs_from_last
 
 
 @part
@@ -26,7 +27,7 @@ class Decoder(nn.Module):
     """What a model asks of its decoder."""
 
     stack: Stack
-    head: Softmax
+    head: Head
 
     def __call__(
         self, embedding: Embedding, source: Source, batch: Batch, progress: jax.Array
@@ -37,6 +38,10 @@ class Decoder(nn.Module):
     def score(self, embedding: Embedding, source: Source, target_NxT: jax.Array) -> jax.Array:
         """log p(target | source) for each row, or the decoder's estimate of it."""
         raise NotImplementedError
+
+    @nn.nowrap
+    def check(self) -> None:
+        """Refuse parts that do not fit together."""
 
     @nn.nowrap
     def warm_up(self) -> "tuple[Decoder, float] | None":
@@ -58,16 +63,23 @@ class Decoder(nn.Module):
         """What the width of a target array must be a multiple of."""
         return 1
 
+    @property
+    def upsampling(self) -> float:
+        """Slots that the decoder runs for each token of the source, roughly."""
+        return 1
+
 
 @part
 class Model(nn.Module):
-    """Training fills in the last three fields from the corpus."""
+    """Training fills in `vocabulary`, `stretch`, `longest` and `doubles` from the corpus."""
 
     encoder: Encoder
     decoder: Decoder
     vocabulary: int = 0
     stretch: float = 2.0  # how many times longer than its source a target may be
     longest: int = 128  # source, in pieces with EOS; a longer line is translated in parts
+    doubles: tuple[int, ...] = ()  # pieces that real text repeats, such as digits
+    sampled_softmax: bool = False  # in training only, where it saves most of the output layer
 
     def setup(self) -> None:
         width = self.encoder.stack.block.width
@@ -77,15 +89,28 @@ class Model(nn.Module):
 
     def __call__(self, batch: Batch, progress: jax.Array) -> Terms:
         """The terms of the training loss."""
-        output = self.decoder(self.shared, self.encode(batch.source_BxS), batch, progress)
-        tokens = self.decoder.head.loss(self.shared, output.states_BxTxD, output.target_BxT)
-        return {"tokens": tokens, **output.terms}
+        embedding = self.shared
+        if self.sampled_softmax and self.has_rng("dropout"):
+            embedding = embedding.sampled(batch.target_BxT, self.make_rng("dropout"))
+        source = self.encode(batch.source_BxS)
+        states, target, terms, mask = self.decoder(embedding, source, batch, progress)
+        return self.decoder.head.terms(embedding, states, target, mask) | terms
+
+    @property
+    def head(self) -> Any:
+        """The decoder's, for a search or an objective that has checked its kind."""
+        return self.decoder.head
 
     def encode(self, ids_BxS: jax.Array) -> Source:
         return self.encoder(self.shared, ids_BxS)
 
     def score(self, source_BxS: jax.Array, target_NxT: jax.Array) -> jax.Array:
         return self.decoder.score(self.shared, self.encode(source_BxS), target_NxT)
+
+    @nn.nowrap
+    def stutters(self, tokens: jax.Array) -> jax.Array:
+        """The tokens that repeat the one before, where real text would not."""
+        return ~differs_from_last(tokens) & ~jnp.isin(tokens, jnp.array(self.doubles, int))
 
     @nn.nowrap
     def phases(self) -> "list[tuple[Model, float]]":
@@ -115,6 +140,7 @@ class Model(nn.Module):
 
         for phase, _ in self.phases():
             visit(phase, "model", {})
+            phase.decoder.check()
 
 
 class Trained(NamedTuple):

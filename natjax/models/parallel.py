@@ -4,10 +4,12 @@ import math
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 
 from natjax.data.tagger import Tagger
+from natjax.errors import require
+from natjax.heads.lattice import Lattice
 from natjax.latents.base import Latent
+from natjax.latents.upsample import Upsample
 from natjax.layers.embedding import Embedding
 from natjax.models.model import Decoder
 from natjax.spec import part
@@ -21,15 +23,13 @@ class Parallel(Decoder):
     def __call__(
         self, embedding: Embedding, source: Source, batch: Batch, progress: jax.Array
     ) -> Output:
-        inferred = self.latent.observe(embedding, source, batch, self.make_rng("noise"), progress)
-        return Output(self.states(inferred.canvas, source), inferred.target_NxT, inferred.terms)
+        key = self.make_rng("noise")
+        canvas, target, terms, _ = self.latent.observe(embedding, source, batch, key, progress)
+        return Output(self.states(canvas, source), target, terms, canvas.written_NxT)
 
     def states(self, canvas: Canvas, source: Source) -> jax.Array:
         """A state for each token of the canvas."""
-        states = self.stack(canvas.inputs_NxTxD, canvas.mask_NxT[:, None], source)
-        if canvas.slot_NxT is None:
-            return states
-        return jnp.take_along_axis(states, canvas.slot_NxT[..., None], 1)
+        return canvas.at_tokens(self.stack(canvas.inputs_NxTxD, canvas.mask_NxT[:, None], source))
 
     def score(
         self, embedding: Embedding, source: Source, target_NxT: jax.Array, draws: int = 4
@@ -37,16 +37,24 @@ class Parallel(Decoder):
         """The importance-weighted estimate of log p(y|x), from `draws` posterior samples."""
 
         def log_weight(decoder: Parallel, key: jax.Array) -> jax.Array:
-            inferred = decoder.latent.infer(embedding, source, target_NxT, key, 1.0)
-            states = decoder.states(inferred.canvas, source)
-            return (
-                decoder.head.score(embedding, states, inferred.target_NxT) + inferred.log_weight_N
+            canvas, target, _, log_weight_N = decoder.latent.infer(
+                embedding, source, target_NxT, key, 1.0
             )
+            states = decoder.states(canvas, source)
+            return decoder.head.score(embedding, states, target, canvas.written_NxT) + log_weight_N
 
         # Only what depends on the key is mapped, so the posterior runs once for all draws.
         each_draw = nn.vmap(log_weight, variable_axes={"params": None})
         log_weights = each_draw(self, jax.random.split(jax.random.key(0), draws))
         return jax.nn.logsumexp(log_weights, 0) - math.log(draws)
+
+    @nn.nowrap
+    def check(self) -> None:
+        require(
+            isinstance(self.head, Lattice) == isinstance(self.latent, Upsample),
+            f"The head {type(self.head).__name__} does not fit the latent "
+            f"{type(self.latent).__name__}: Ctc and Dag go with Upsample, and only they do.",
+        )
 
     @nn.nowrap
     def warm_up(self) -> tuple[Decoder, float] | None:
@@ -64,3 +72,7 @@ class Parallel(Decoder):
     @property
     def multiple(self) -> int:
         return self.latent.width_multiple
+
+    @property
+    def upsampling(self) -> float:
+        return self.latent.factor if isinstance(self.latent, Upsample) else 1

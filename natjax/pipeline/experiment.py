@@ -45,6 +45,7 @@ class Experiment:
     distill: bool = True  # train on the teacher's translations
     inherit: bool = False  # start from the teacher's embedding and encoder
     tuning: Tuning | None = None
+    inherit_decoder: bool = False  # with `inherit`, start from its decoder's layers too
 
     def usable_searches(self) -> dict[str, Search]:
         searches = self.searches.items()
@@ -66,6 +67,7 @@ class Experiment:
         distilled = tags.distilled if tags else distilled
         start = teacher if self.inherit else None
         first = Train(self.label, self.model, self.schedule, cheapest, data, distilled, start, tags)
+        first = replace(first, inherit_decoder=self.inherit and self.inherit_decoder)
 
         tuning = self.tuning
         if tuning is None or (tuning.objective.needs_teacher and teacher is None):
@@ -83,14 +85,13 @@ class Experiment:
     def _teacher(self, data: Tokenize) -> Train | None:
         if self.teacher is None:
             return None
-        ours, theirs = self.model.encoder.stack, self.teacher.model.encoder.stack
-        require(
-            not self.inherit
-            or (ours.layers, ours.block.width, ours.block.feed_forward)
-            == (theirs.layers, theirs.block.width, theirs.block.feed_forward),
-            f"{self.label} starts from the encoder of {self.teacher.label}, but their shapes "
-            "differ. Change both through size, or add --set inherit=false.",
-        )
+        for side in ("encoder", "decoder")[: self.inherit * (1 + self.inherit_decoder)]:
+            ours, theirs = (getattr(e.model, side).stack.block for e in (self, self.teacher))
+            require(
+                ours.shapes(ours.width) == theirs.shapes(theirs.width),
+                f"{self.label} starts from the {side} of {self.teacher.label}, but their shapes "
+                "differ. Change both through size, or add --set inherit=false.",
+            )
         return self.teacher.train(data)
 
     def evaluations(self, data: Tokenize) -> list[Evaluate]:

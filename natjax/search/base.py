@@ -1,12 +1,34 @@
 """What every search provides. Models arrive bound to their weights, inside a compiled call."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
 
 from natjax.errors import require
+from natjax.heads.base import Head
 from natjax.models.model import Decoder, Model
 from natjax.structs import Hypotheses, Plan, Source
+
+# Tokens allowed beyond `Model.stretch` times the source's, since short sentences vary most.
+SLACK = 10
+
+
+def limits(model: Model, source: Source) -> tuple[jax.Array, int]:
+    """The most tokens that each sentence may have, EOS included, and any sentence of this width."""
+    lengths = range(1, source.ids_BxS.shape[1] + 1)
+    each = [math.ceil(model.stretch * length) + SLACK for length in lengths]
+    return jnp.asarray([0, *each])[source.length_B], each[-1]
+
+
+class Candidate(NamedTuple):
+    ids: list[int]  # closed by EOS
+    score: float
+    choice: list[int]  # its plan's
+    origin: list[int]  # of each id, if the search says
 
 
 @dataclass(frozen=True)
@@ -17,7 +39,9 @@ class Search:
     """
 
     decoder: ClassVar[type[Decoder]]
+    head: ClassVar[type[Head]] = Head
     plans: ClassVar[bool] = False
+    origins: ClassVar[str] = ""  # what `Hypotheses.origin_BxKxT` holds
 
     @property
     def candidates(self) -> int:
@@ -29,11 +53,12 @@ class Search:
         return False
 
     def check(self, model: Model) -> None:
-        require(
-            isinstance(model.decoder, self.decoder),
-            f"The search {type(self).__name__} needs a {self.decoder.__name__} decoder, "
-            f"and the model's is {type(model.decoder).__name__}.",
-        )
+        for role, found in [("decoder", model.decoder), ("head", model.decoder.head)]:
+            require(
+                isinstance(found, wanted := getattr(self, role)),
+                f"The search {type(self).__name__} needs a {wanted.__name__} {role}, "
+                f"and the model's is {type(found).__name__}.",
+            )
 
     def plan(self, model: Model, source: Source) -> Plan:
         raise NotImplementedError
@@ -44,11 +69,12 @@ class Search:
         raise NotImplementedError
 
     def explain(
-        self, model: Model, source: Sequence[str], output: Sequence[str], choice: Sequence[int]
+        self, model: Model, source: Sequence[str], output: Sequence[str], candidate: Candidate
     ) -> dict[str, Any]:
         """What lay behind a candidate, as named lists of pairs. Here the model has no weights."""
-        return {}
+        pairs = [*zip(output, candidate.origin, strict=False)]
+        return {self.origins: pairs} if self.origins else {}
 
-    def passes(self, model: Model, length: int, choice: Sequence[int]) -> int:
-        """How many times in sequence a decoder ran to write `length` tokens."""
+    def passes(self, model: Model, candidate: Candidate) -> int:
+        """How many times in sequence a decoder ran to write it."""
         return 1

@@ -8,12 +8,13 @@ import jax
 import jax.numpy as jnp
 
 from natjax.errors import require, require_positive
+from natjax.heads.softmax import Softmax
 from natjax.latents.fertility import Fertility
 from natjax.models.model import Model
 from natjax.models.parallel import Parallel
-from natjax.search.base import Search
+from natjax.search.base import Candidate, Search
 from natjax.spec import part
-from natjax.structs import EOS, IMPOSSIBLE, PAD, Hypotheses, Plan, Source, for_candidates
+from natjax.structs import EOS, IMPOSSIBLE, PAD, Hypotheses, Plan, Source, closed, for_candidates
 
 
 class _Pass(NamedTuple):
@@ -27,6 +28,7 @@ class Argmax(Search):
     """The likeliest plan, the rest of the latent without noise, and each slot's best token."""
 
     decoder = Parallel
+    head = Softmax
     plans = True
 
     def plan(self, model: Model, source: Source) -> Plan:
@@ -40,12 +42,12 @@ class Argmax(Search):
         return Hypotheses(tokens_NxT[:, None], plan.log_prob_BxK)
 
     def explain(
-        self, model: Model, source: Sequence[str], output: Sequence[str], choice: Sequence[int]
+        self, model: Model, source: Sequence[str], output: Sequence[str], candidate: Candidate
     ) -> dict[str, Any]:
-        return model.decoder.latent.explain(source, output, choice)
+        return model.decoder.latent.explain(source, output, candidate.choice)
 
-    def passes(self, model: Model, length: int, choice: Sequence[int]) -> int:
-        return 1 + self.needs_teacher + model.decoder.latent.passes(choice)
+    def passes(self, model: Model, candidate: Candidate) -> int:
+        return 1 + self.needs_teacher + model.decoder.latent.passes(candidate.choice)
 
     def _noise(self, source: Source) -> tuple[jax.Array, jax.Array]:
         """Each row's key and temperature."""
@@ -55,9 +57,9 @@ class Argmax(Search):
         decoder, embedding = model.decoder, model.shared
         canvas = decoder.latent.expand(embedding, source, plan, width, *self._noise(source))
         states = decoder.states(canvas, source)
-        best_NxT = decoder.head.predict(embedding, states, decoder.latent.writes_eos)
+        best_NxT = model.head.predict(embedding, states, decoder.latent.writes_eos)
         best_NxT = jnp.where(canvas.written_NxT, best_NxT, PAD)
-        log_prob_N = plan.log_prob_BxK.ravel() + decoder.head.score(embedding, states, best_NxT)
+        log_prob_N = plan.log_prob_BxK.ravel() + model.head.score(embedding, states, best_NxT)
         tokens_NxT = jnp.maximum(best_NxT, EOS)
         is_end = tokens_NxT == EOS
         return _Pass(jnp.where(is_end.cumsum(-1) > is_end, PAD, tokens_NxT), log_prob_N)
@@ -72,12 +74,9 @@ class Collapsed(Argmax):
         self, model: Model, teacher: Model | None, source: Source, plan: Plan | None, width: int
     ) -> Hypotheses:
         found = super().fill(model, teacher, source, plan, width)
-        return found._replace(tokens_BxKxT=without_repeats(found.tokens_BxKxT))
-
-
-def without_repeats(tokens: jax.Array) -> jax.Array:
-    kept = jnp.where(jnp.diff(tokens, prepend=PAD) == 0, PAD, tokens)
-    return jnp.take_along_axis(kept, jnp.argsort(kept == PAD, stable=True), -1)
+        tokens = found.tokens_BxKxT
+        kept = (tokens > EOS) & ~model.stutters(tokens)
+        return found._replace(tokens_BxKxT=closed(tokens, kept, tokens)[0])
 
 
 @part
@@ -186,5 +185,5 @@ class ImportanceWeighted(LengthBeam):
         assert isinstance(model.decoder, Parallel)
         return model.decoder.score(model.shared, source, written.tokens_NxT, self.draws)
 
-    def passes(self, model: Model, length: int, choice: Sequence[int]) -> int:
-        return super().passes(model, length, choice) + 1
+    def passes(self, model: Model, candidate: Candidate) -> int:
+        return super().passes(model, candidate) + 1

@@ -31,6 +31,7 @@ class Standing:
     seconds: float = 0.0
     target_tokens: int = 0
     skipped_steps: int = 0
+    too_long: int = 0  # times that a pair was left out, having more tokens than its lattice holds
     best_step: int = 0
     val_bleu: float = -1.0
 

@@ -60,6 +60,11 @@ class Training:
                     params = self._run_phase(model, steps, params, standing, checkpoints, log)
         if standing.skipped_steps:
             say(f"  {standing.skipped_steps} steps were skipped, since they were not finite")
+        if standing.too_long:
+            say(
+                f"  {standing.too_long} times a pair was left out as too long for its lattice; "
+                "--set model.decoder.latent.factor=N makes more room"
+            )
         return params, standing
 
     def _phases(self) -> list[tuple[Model, range]]:

@@ -55,7 +55,7 @@ class TeacherApproval(Objective):
         key = model.make_rng("noise")
 
         def cost(states: jax.Array, mask_NxT: jax.Array) -> jax.Array:
-            output_NxT = jnp.where(mask_NxT, decoder.head.predict(embedding, states), PAD)
+            output_NxT = jnp.where(mask_NxT, model.head.predict(embedding, states), PAD)
             theirs = teacher.shared.logits(
                 teacher.decoder.states(teacher.shared, taught, output_NxT)
             )
@@ -63,7 +63,7 @@ class TeacherApproval(Objective):
 
         canvas, target_BxT, terms, _ = latent.observe(embedding, source, batch, key, progress)
         states = decoder.states(canvas, source)
-        terms = {"tokens": decoder.head.loss(embedding, states, target_BxT), **terms}
+        terms = {"tokens": model.head.loss(embedding, states, target_BxT), **terms}
         terms = {name: term._replace(weight=1 - self.share) for name, term in terms.items()}
         terms["bp"] = Term(cost(states, canvas.mask_NxT).sum(), canvas.mask_NxT.sum(), self.share)
 

@@ -55,6 +55,7 @@ class Stepper:
         if is_finite:
             self._finished.append(terms)
             self._standing.target_tokens += int(terms["tokens"].tokens)
+            self._standing.too_long += int(terms["too_long"].total) if "too_long" in terms else 0
         require(
             self._skipped_in_a_row < MOST_SKIPPED_IN_A_ROW,
             f"The loss or its gradient was not finite for {MOST_SKIPPED_IN_A_ROW} steps in a row, "

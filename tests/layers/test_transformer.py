@@ -5,7 +5,7 @@ import pytest
 
 from natjax.heads.softmax import Softmax
 from natjax.layers.products import in_precision
-from natjax.layers.transformer import Block, Stack, dropout
+from natjax.layers.transformer import Block, Stack, dropout, with_depth
 from natjax.models.left_to_right import LeftToRight
 from natjax.models.model import Encoder, Model
 from natjax.structs import BOS, EOS, Batch
@@ -81,3 +81,15 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
     dropped = dropout(jnp.ones((50, 40, 64)), 0.25, jax.random.key(0))
     assert (dropped == 0).mean() == pytest.approx(0.25, abs=0.01)
     assert dropped.mean() == pytest.approx(1, abs=0.01)
+
+
+def test_a_deepened_stack_starts_as_the_same_function_and_a_shallow_one_keeps_the_top():
+    block, visible = Block(8, 8, 2), np.ones((1, 1, 3), bool)
+    x = np.random.default_rng(0).normal(size=(2, 3, 8)).astype("f")
+    weights = Stack(block, 2).init(jax.random.key(0), x, visible)["params"]
+    np.testing.assert_allclose(
+        Stack(block, 5).apply({"params": with_depth(weights, 5)}, x, visible),
+        Stack(block, 2).apply({"params": weights}, x, visible),
+        atol=1e-5,
+    )
+    assert (with_depth(weights, 1)["blocks"]["ffn_out"] == weights["blocks"]["ffn_out"][1:]).all()

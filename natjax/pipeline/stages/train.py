@@ -19,15 +19,16 @@ from natjax.errors import require
 from natjax.evaluation import metrics
 from natjax.inference.decoding import MAX_PIECES, Decoding
 from natjax.inference.folder import ModelFolder
+from natjax.layers.transformer import with_depth
 from natjax.models.model import Model, Trained
 from natjax.pipeline.cache import Cache, Stage
 from natjax.pipeline.stages.distill import Distill
 from natjax.pipeline.stages.tag import Tag
 from natjax.pipeline.stages.tokenize import Tokenize
 from natjax.runtime import decoding_precision, hardware, training_precision
-from natjax.search.base import Search
-from natjax.search.left_to_right import SLACK
+from natjax.search.base import SLACK, Search
 from natjax.structs import Facts, Params
+from natjax.training.calibration import calibrated
 from natjax.training.objectives import Objective
 from natjax.training.schedule import Schedule
 
@@ -50,6 +51,7 @@ class Train(Stage):
     tuned: "Train | None" = None  # whose weights, all of them, this one goes on from
     objective: Objective = Objective()
     teacher: "Train | None" = None  # the one that the objective consults
+    inherit_decoder: bool = False  # begin with the decoder layers of `start` too
 
     def describe(self) -> str:
         schedule, verb = self.schedule, "Fine-tuning" if self.tuned else "Training"
@@ -93,6 +95,7 @@ class Train(Stage):
         training = Training(model, schedule, batches, validate, folder, self.objective, teacher)
         say(f"  {training.steps} steps in {training_precision()} on {hardware()}")
         params, standing = training.run(self._inherited(cache))
+        params, standing.val_bleu = calibrated(params, standing.val_bleu, validate)
         jax.clear_caches()  # the compiled steps are large, and no later stage uses them
 
         def write() -> None:
@@ -109,11 +112,13 @@ class Train(Stage):
     def _fitted(self, text: Encoded, labels: tuple[str, ...]) -> Model:
         stretch = np.quantile((text.targets.lengths - SLACK) / text.sources.lengths, 0.999)
         difference = np.quantile(abs(text.targets.lengths - text.sources.lengths), 0.999)
+        ratio = np.quantile(text.targets.lengths / text.sources.lengths, 0.99)
         return self.model.clone(
-            decoder=self.model.decoder.fitted(Facts(labels, math.ceil(difference))),
+            decoder=self.model.decoder.fitted(Facts(labels, math.ceil(difference), float(ratio))),
             vocabulary=text.tokenizer.size,
             stretch=max(math.ceil(stretch * 4) / 4, 1.5),
             longest=int(text.sources.lengths.max()),
+            doubles=_doubles(text.targets),
         )
 
     def _validator(self, model: Model, text: Encoded, cache: Cache) -> Callable[[Params], float]:
@@ -142,7 +147,19 @@ class Train(Stage):
         if self.start is None:
             return {}
         params = self.start.load(cache).trained.params
-        return {name: params[name] for name in ("embedding", "encoder")}
+        inherited = {"embedding": params["embedding"]}
+        for name in ("encoder", "decoder")[: 1 + self.inherit_decoder]:
+            layers = getattr(self.model, name).stack.layers
+            inherited[name] = {"stack": with_depth(params[name]["stack"], layers)}
+        return inherited
+
+
+def _doubles(targets: Rows) -> tuple[int, ...]:
+    """The pieces that follow themselves at least once in a hundred times."""
+    ids = np.asarray(targets.ids[:10_000_000])
+    counts = np.bincount(ids)
+    doubled = np.bincount(ids[1:][ids[1:] == ids[:-1]], minlength=len(counts))
+    return tuple(np.flatnonzero(100 * doubled > counts).tolist())
 
 
 def _shapes_worth_compiling(steps: float) -> int:

@@ -1,0 +1,32 @@
+"""CTC with glancing: twice as many slots as the source has tokens, and no length to predict.
+
+Saharia et al. 2020, arXiv:2004.07437; Qian et al. 2021, arXiv:2008.07905. Scores and costs are in
+docs/results.md.
+
+    make train EXP=ctc DATA=multi30k
+"""
+
+from natjax.heads.ctc import Ctc
+from natjax.latents.upsample import Upsample
+from natjax.models.model import Model
+from natjax.models.revealing import Glancing
+from natjax.pipeline.experiment import Experiment
+from natjax.pipeline.sizes import Size
+from natjax.pipeline.stages import Tokenize
+from natjax.search.lattice import BestLabels
+from natjax.search.rescoring import Rescored
+
+from . import transformer
+
+
+def experiment(data: Tokenize, size: Size) -> Experiment:
+    decoder = Glancing(size.stack(), Ctc(), Upsample(2.0))
+    return Experiment(
+        "ctc",
+        Model(size.encoder(), decoder, sampled_softmax=True),
+        size.scheduled(data, longer=1.5 if size.label == "toy" else 0.5),
+        {"argmax": BestLabels(), "rescore": Rescored(BestLabels(paths=5))},
+        teacher=transformer.experiment(data, size),
+        inherit=True,
+        inherit_decoder=True,
+    )

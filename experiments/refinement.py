@@ -1,0 +1,35 @@
+"""Iterative refinement: a first draft in one pass, and a second decoder that keeps rewriting it.
+
+Lee, Mansimov and Cho 2018, arXiv:1802.06901. Scores and costs are in docs/results.md.
+
+    make train EXP=refinement DATA=multi30k
+"""
+
+from natjax.heads.softmax import Softmax
+from natjax.latents.length import Length
+from natjax.models.model import Model
+from natjax.models.refining import Refining
+from natjax.pipeline.experiment import Experiment
+from natjax.pipeline.sizes import Size
+from natjax.pipeline.stages import Tokenize
+from natjax.search.iterative import Refine
+
+from . import transformer
+
+
+def experiment(data: Tokenize, size: Size) -> Experiment:
+    decoder = Refining(size.stack(), Softmax(), Length(counting=True), size.stack())
+    if size.label not in ("base", "large"):
+        half = max(size.layers // 2, 1)
+        decoder = decoder.clone(
+            stack=size.stack(half), refiner=size.stack(half), corruption=(0.37, 0.2)
+        )
+    return Experiment(
+        "refinement",
+        Model(size.encoder(), decoder, sampled_softmax=True),
+        size.scheduled(data, longer=2.5 if size.label == "toy" else 0.6),
+        {"refine": Refine(), "adaptive": Refine(adaptive=True)},
+        teacher=transformer.experiment(data, size),
+        inherit=True,
+        inherit_decoder=True,
+    )

@@ -1,0 +1,39 @@
+"""What a decoder asks of its head."""
+
+from typing import NamedTuple
+
+import jax
+
+from natjax.layers.embedding import Embedding
+from natjax.structs import Terms
+
+
+class Alignment(NamedTuple):
+    reference_NxL: jax.Array  # the target's token for each slot, or PAD where it has none
+    predicted_NxL: jax.Array
+
+
+class Head:
+    """`states` is [N, L, D], `mask` marks the real ones, and `target` is [N, T]."""
+
+    def terms(
+        self, embedding: Embedding, states: jax.Array, target: jax.Array, mask: jax.Array
+    ) -> Terms:
+        """The loss, with one term named `tokens`."""
+        raise NotImplementedError
+
+    def score(
+        self, embedding: Embedding, states: jax.Array, target: jax.Array, mask: jax.Array
+    ) -> jax.Array:
+        """Each row's log-probability, unsmoothed."""
+        raise NotImplementedError
+
+    def align(
+        self, embedding: Embedding, states: jax.Array, target: jax.Array, mask: jax.Array
+    ) -> Alignment:
+        """The likeliest way for the slots to write the target, beside what they would write."""
+        raise NotImplementedError
+
+    def unrevealed(self, target: jax.Array, revealed: jax.Array) -> jax.Array:
+        """What is left to learn of the target once these slots have been shown their token."""
+        raise NotImplementedError
