@@ -5,6 +5,8 @@ Huang, Zhou, Liu, Li and Huang 2022, arXiv:2205.07459. Scores and costs are in d
     make train EXP=dag DATA=multi30k
 """
 
+from dataclasses import replace
+
 from natjax.heads.dag import Dag
 from natjax.latents.upsample import Upsample
 from natjax.models.model import Model
@@ -19,12 +21,16 @@ from . import transformer
 
 
 def experiment(data: Tokenize, size: Size) -> Experiment:
-    factor = 8.0 if size.label in ("base", "large") else 3.0
+    factor, schedule = 3.0, size.scheduled(data, longer=1.5 if size.label == "toy" else 0.5)
+    if size.label in ("base", "large"):
+        # The paper's lattice. Its activations are too many to keep.
+        schedule = replace(schedule, memory=replace(schedule.memory, rematerialize=True))
+        factor = 8.0
     decoder = Glancing(size.stack(), Dag(size.block.heads), Upsample(factor), last_ratio=0.1)
     return Experiment(
         "dag",
         Model(size.encoder(), decoder, sampled_softmax=True),
-        size.scheduled(data, longer=1.5 if size.label == "toy" else 0.5),
+        schedule,
         {
             "lookahead": Lookahead(),
             "greedy": Lookahead(beta=0.0),

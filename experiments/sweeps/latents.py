@@ -11,11 +11,11 @@ from natjax.pipeline.sizes import Size
 from natjax.pipeline.stages import Tokenize
 from natjax.sweeps.sweep import Entry
 
-from .. import nat
+from .. import fertility
 
 
 def sweep(data: Tokenize, size: Size) -> list[Entry]:
-    terms = [f"schedule.epochs={nat.experiment(data, size).schedule.epochs}"]
+    terms = [f"schedule.epochs={fertility.experiment(data, size).schedule.epochs}"]
     if data.corpus.is_toy:
         terms += ["distill=false", "inherit=false"]
     students = ["nat", "fertility", "synst", "flowseq"]

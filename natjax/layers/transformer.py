@@ -187,7 +187,9 @@ class Stack(nn.Module):
             return self.block(own[0], x, visible_NxTxT, source, own[1]), None
 
         # Unrolled, a layer is still traced once, and its activations are not copied into a stack.
-        return rms_norm(jax.lax.scan(layer, x_NxTxD, (blocks, keys), unroll=True)[0], gain)
+        # But only a real loop stops the CPU compiler from recomputing all layers at once.
+        unroll = not self.block.rematerialize
+        return rms_norm(jax.lax.scan(layer, x_NxTxD, (blocks, keys), unroll=unroll)[0], gain)
 
     def _unstacked(self, source: Source) -> tuple[list[Params], list[KeysValues], jax.Array]:
         blocks, gain = self._weights(source)

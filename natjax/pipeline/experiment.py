@@ -19,6 +19,7 @@ class Tuning:
     objective: Objective
     length: float  # as a share of the first stage's
     rate: float  # likewise
+    raw: bool = False
 
     def __post_init__(self) -> None:
         require_positive(self, "length", "rate")
@@ -77,6 +78,8 @@ class Experiment:
             first,
             schedule=tuning.schedule(self.schedule),
             start=None,
+            inherit_decoder=False,
+            distilled=None if tuning.raw else distilled,
             tuned=first,
             objective=tuning.objective,
             teacher=teacher if tuning.objective.needs_teacher else None,

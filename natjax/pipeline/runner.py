@@ -173,7 +173,7 @@ class Run:
         parts = [read(stage, "training.json") for stage in trained.history()]
         totals = {
             key: sum(p[key] for p in parts)
-            for key in ("step", "seconds", "target_tokens", "skipped_steps")
+            for key in ("step", "seconds", "target_tokens", "skipped_steps", "too_long")
         }
         scores: dict[str, Any] = {}
         for stage in self.experiment.evaluations(self.data):

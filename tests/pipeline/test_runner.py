@@ -51,7 +51,7 @@ def test_a_change_renames_the_stages_that_it_reaches_and_no_others():
     ("setting", "message"),
     [
         ("model.decoder.stack.block.width=32", "model.decoder.stack has width 32"),
-        ("model.encoder.stack.layers=1", "inherit=false"),
+        ("model.encoder.stack.block.feed_forward=16", "inherit=false"),
         ("model.decoder.latent.prior=none", "cannot be none"),
     ],
 )

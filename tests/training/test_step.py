@@ -120,3 +120,13 @@ def test_a_recipes_students_share_its_transformer(name):
 @pytest.mark.parametrize("label", ["transformer", "fertility", "flowseq-base", "flowseq-large"])
 def test_the_full_recipes_lower_too(label):
     check_lowering(Sweep.resolve("wmt14", Request("toy", "en-de"), [label]).outcomes[0].run)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("width", [32, 128])
+def test_a_base_dag_step_of_8192_tokens_fits_in_40_gb(width):
+    run = Run.resolve("dag", size="base")
+    stage = run.experiment.train(run.data)
+    arguments = abstract_step(stage, 32_000, 8192 // width, width, sharding.mesh())
+    needs = step.train_step.lower(*arguments).compile().memory_analysis()
+    assert needs.temp_size_in_bytes + needs.argument_size_in_bytes < 40e9

@@ -76,7 +76,7 @@ class Train(Stage):
 
         text, schedule = (self.distilled or self.data).load(cache), self.schedule
         tags, labels = self.tags.load(cache) if self.tags else (None, ())
-        model = self._fitted(text, labels)
+        model = self.tuned.load(cache).trained.model if self.tuned else self._fitted(text, labels)
         steps = schedule.steps or schedule.epochs * len(text.targets.ids) / schedule.batch_tokens
         batches = Batches(
             text.sources,
