@@ -1,7 +1,7 @@
 """CTC with glancing: twice as many slots as the source has tokens, and no length to predict.
 
-Saharia et al. 2020, arXiv:2004.07437; Qian et al. 2021, arXiv:2008.07905. Scores and costs are in
-docs/results.md.
+Saharia et al. 2020, arXiv:2004.07437; Qian et al. 2021, arXiv:2008.07905. It is fine-tuned as by Shao
+and Feng 2022, arXiv:2210.03953. Scores and costs are in docs/results.md.
 
     make train EXP=ctc DATA=multi30k
 """
@@ -10,11 +10,12 @@ from natjax.heads.ctc import Ctc
 from natjax.latents.upsample import Upsample
 from natjax.models.model import Model
 from natjax.models.revealing import Glancing
-from natjax.pipeline.experiment import Experiment
+from natjax.pipeline.experiment import Experiment, Tuning
 from natjax.pipeline.sizes import Size
 from natjax.pipeline.stages import Tokenize
 from natjax.search.lattice import BestLabels
 from natjax.search.rescoring import Rescored
+from natjax.training.bigrams import BigramMatch
 
 from . import transformer
 
@@ -29,4 +30,5 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         teacher=transformer.experiment(data, size),
         inherit=True,
         inherit_decoder=True,
+        tuning=Tuning(BigramMatch(), length=0.08, rate=0.1),
     )

@@ -1,4 +1,4 @@
-"""The papers' WMT14 English-German recipes: Transformer, fertility NAT, FlowSeq base and large.
+"""The papers' WMT14 English-German recipes: Transformer, fertility NAT, FlowSeq and `fast`.
 
 Models and batch sizes are the papers'; the optimizer is ours. None has been trained here, and
 docs/accelerators.md has their computed memory and time.
@@ -11,11 +11,12 @@ from dataclasses import replace
 from natjax import spec
 from natjax.layers.transformer import Block
 from natjax.pipeline.experiment import Experiment
+from natjax.pipeline.runner import Definition
 from natjax.pipeline.sizes import Size
 from natjax.pipeline.stages import Tokenize
 from natjax.sweeps.sweep import Entry
 
-from .. import fertility, flowseq, transformer
+from .. import fast, fertility, flowseq, transformer
 
 DEFAULTS = {"data": "tfds:wmt14_translate/de-en", "pair": "en-de", "size": "base"}
 
@@ -25,7 +26,7 @@ def sweep(data: Tokenize, size: Size) -> list[Entry]:
 
 
 def recipes(steps: int, dropout: float | None = None) -> list[Entry]:
-    """`steps` is the Transformer's. It teaches all three students, the large one too."""
+    """`steps` is the Transformer's. It teaches all the students, the large one too."""
 
     def scheduled(experiment: Experiment, steps: int, batch_tokens: int) -> Experiment:
         schedule = replace(experiment.schedule, steps=steps, batch_tokens=batch_tokens)
@@ -40,9 +41,12 @@ def recipes(steps: int, dropout: float | None = None) -> list[Entry]:
     def teacher(data: Tokenize, size: Size) -> Experiment:
         return scheduled(transformer.experiment(data, size), steps, 25_000)
 
-    def fertility_nat(data: Tokenize, size: Size) -> Experiment:
-        student = scheduled(fertility.experiment(data, size), steps, 25_000)
-        return replace(student, teacher=teacher(data, size))
+    def like_the_teacher(define: Definition) -> Definition:
+        def student(data: Tokenize, size: Size) -> Experiment:
+            plain = scheduled(define(data, size), steps, 25_000)
+            return replace(plain, teacher=teacher(data, size))
+
+        return student
 
     def flowseq_base(data: Tokenize, size: Size) -> Experiment:
         # 2,048 sentences a batch. Over 200,000 steps the first two phases take 30,000 and 10,000.
@@ -57,7 +61,8 @@ def recipes(steps: int, dropout: float | None = None) -> list[Entry]:
 
     return [
         Entry(teacher, label="transformer"),
-        Entry(fertility_nat, label="fertility"),
+        Entry(like_the_teacher(fertility.experiment), label="fertility"),
         Entry(flowseq_base, label="flowseq-base"),
         Entry(flowseq_large, label="flowseq-large"),
+        Entry(like_the_teacher(fast.experiment), label="fast"),
     ]

@@ -1,4 +1,4 @@
-"""The same four recipes on WMT16 English-Romanian.
+"""The same recipes on WMT16 English-Romanian.
 
 The corpus is a seventh the size of WMT14's, so the runs are shorter and have more dropout.
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from natjax.data.corpus import text_digest
 from natjax.errors import require, require_positive
 from natjax.models.model import Model
-from natjax.pipeline.stages import Distill, Evaluate, Tag, Tokenize, Train
+from natjax.pipeline.stages import Distill, DistillMore, Evaluate, Tag, Tokenize, Train
 from natjax.search.base import Search
 from natjax.training.objectives import Objective
 from natjax.training.schedule import Schedule
@@ -47,6 +47,10 @@ class Experiment:
     inherit: bool = False  # start from the teacher's embedding and encoder
     tuning: Tuning | None = None
     inherit_decoder: bool = False  # with `inherit`, start from its decoder's layers too
+    spliced: float = 0.0  # also distil this many spliced sources for each real one
+
+    def __post_init__(self) -> None:
+        require(self.spliced >= 0, f"spliced must be at least 0, not {self.spliced}.")
 
     def usable_searches(self) -> dict[str, Search]:
         searches = self.searches.items()
@@ -63,6 +67,8 @@ class Experiment:
         teacher, distilled = self._teacher(data), None
         if self.teacher and teacher and self.distill:
             distilled = Distill(teacher, next(iter(self.teacher.searches.values())))
+            if self.spliced:
+                distilled = DistillMore(teacher, distilled.search, distilled, self.spliced)
         tagger = self.model.decoder.tagger
         tags = Tag.of(tagger, data, distilled) if tagger else None
         distilled = tags.distilled if tags else distilled

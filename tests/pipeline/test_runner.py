@@ -155,3 +155,17 @@ def test_one_stack_in_two_places_is_refused():
     model = Run.resolve("transformer").experiment.model
     with pytest.raises(UserError, match="are one object"):
         model.clone(decoder=model.decoder.clone(stack=model.encoder.stack)).check()
+
+
+def test_spliced_sources_follow_the_real_ones_with_the_teachers_translations(train_toy):
+    cache, run = train_toy("transformer").cache, Run.resolve("fast", settings=["spliced=0.01"])
+    stage = run.experiment.train(run.data).distilled
+    cache.build(stage)
+    plain, more = stage.plain.load(cache), stage.load(cache)
+    added = range(len(plain.sources), len(more.sources))
+    assert len(more.targets) == len(more.sources) and 0 < len(added) <= len(plain.sources) / 100
+    for side in ("sources", "targets"):
+        ids = getattr(plain, side).ids
+        assert (getattr(more, side).ids[: len(ids)] == ids).all()
+    sources, targets = (more.tokenizer.decode([side[i] for i in added]) for side in more[2:])
+    assert natjax.load(train_toy("transformer").folder).translate(sources) == targets

@@ -112,12 +112,14 @@ def test_a_recipes_students_share_its_transformer(name):
         o.run.experiment.train(o.run.data)
         for o in Sweep.resolve(name, Request("toy", "en-de")).outcomes
     )
-    assert [student.distilled.teacher for student in students] == [teacher] * 3
-    assert [student.model.encoder.stack.block.width for student in students] == [512, 256, 512]
+    assert [student.distilled.teacher for student in students] == [teacher] * 4
+    assert [student.model.encoder.stack.block.width for student in students] == [512, 256, 512, 512]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("label", ["transformer", "fertility", "flowseq-base", "flowseq-large"])
+@pytest.mark.parametrize(
+    "label", ["transformer", "fertility", "flowseq-base", "flowseq-large", "fast"]
+)
 def test_the_full_recipes_lower_too(label):
     check_lowering(Sweep.resolve("wmt14", Request("toy", "en-de"), [label]).outcomes[0].run)
 

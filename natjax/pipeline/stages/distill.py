@@ -1,6 +1,7 @@
 """Sequence-level distillation (Kim and Rush 2016): the teacher writes the targets."""
 
 import shutil
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 from natjax import hosts
 from natjax.console import progress, say
 from natjax.data.rows import Rows, writing
+from natjax.data.splicing import splice
 from natjax.data.tagger import Encoded
 from natjax.files import replacing
 from natjax.inference.decoding import Decoding
@@ -47,23 +49,30 @@ class Distill(Stage):
         shutil.rmtree(folder / "shards")
 
     def run(self, folder: Path, cache: Cache) -> None:
-        _, tokenizer, sources, references = self.teacher.data.load(cache)
-        trained, shards = self.teacher.load(cache).trained, folder / "shards"
+        text = self.teacher.data.load(cache)
+        self._translate(folder / "shards", cache, text.sources, text.targets.__getitem__)
+        hosts.on_first(lambda: _write(folder / "targets", _all(folder / "shards"), text))
+
+    def _translate(
+        self, shards: Path, cache: Cache, sources: Rows, instead: Callable[[int], list[int]]
+    ) -> None:
+        """`instead` gives the target of a source for which the teacher wrote nothing or ran on."""
+        trained = self.teacher.load(cache).trained
         decoding = Decoding(trained.model, decoding_precision())
-        params, longest = decoding.prepare(trained.params), references.lengths.max()
+        params = decoding.prepare(trained.params)
+        longest = self.teacher.data.load(cache).targets.lengths.max()
 
         def translate(indices: range) -> list[list[int]]:
             rows = decoding.translate(params, sources.take(indices), self.search)
-            # Where the teacher wrote nothing or ran on, the reference is the better lesson.
             pairs = zip(indices, rows, strict=True)
-            return [row if 1 < len(row) <= longest else references[i] for i, row in pairs]
+            return [row if 1 < len(row) <= longest else instead(i) for i, row in pairs]
 
         def save(rows: list[list[int]], end: int) -> None:
-            shards.mkdir(exist_ok=True)
             with replacing(shards / f"{end}.npz") as stream:
                 shard = Rows.of(rows)
                 np.savez(stream, ids=shard.ids, offsets=shard.offsets)
 
+        hosts.on_first(lambda: shards.mkdir(exist_ok=True))
         done = hosts.on_first(lambda: max(_ends(shards), default=0))
         if done:
             say(f"  resuming from sentence {done}")
@@ -75,7 +84,34 @@ class Distill(Stage):
                 report(done)
                 if signal := max(hosts.gather(caught.signal)):
                     stop(signal, f"{done} translations")
-        hosts.on_first(lambda: _merge(shards, folder / "targets", tokenizer.size))
+
+
+@dataclass(frozen=True)
+class DistillMore(Distill):
+    """The pairs of `plain`, and after them spliced sources with the teacher's translations."""
+
+    plain: Distill
+    times: float  # as many spliced sources as real ones
+
+    def describe(self) -> str:
+        return f"Distilling: {self.teacher.label} translates {self.times:g} times as many, spliced"
+
+    def load(self, cache: Cache) -> Encoded:
+        return super().load(cache)._replace(sources=Rows.load(cache.path(self) / "sources"))
+
+    def run(self, folder: Path, cache: Cache) -> None:
+        text = self.plain.load(cache)
+        sources = splice(text.sources, round(self.times * len(text.sources)))
+        self._translate(folder / "shards", cache, sources, lambda index: [])
+
+        def merge() -> None:
+            shards = [*_all(folder / "shards")]
+            kept = np.flatnonzero(np.concatenate([[], *(shard.lengths for shard in shards)]))
+            targets = (shard.take(np.flatnonzero(shard.lengths)) for shard in shards)
+            _write(folder / "sources", [text.sources, sources.take(kept)], text)
+            _write(folder / "targets", [text.targets, *targets], text)
+
+        hosts.on_first(merge)
 
 
 def _ends(shards: Path) -> list[int]:
@@ -98,7 +134,11 @@ def _read(path: Path) -> Rows:
         return Rows(arrays["ids"], arrays["offsets"])
 
 
-def _merge(shards: Path, path: Path, vocabulary: int) -> None:
-    with writing(path, vocabulary) as append:
-        for end in _ends(shards):
-            append(_read(shards / f"{end}.npz"))
+def _all(shards: Path) -> Iterator[Rows]:
+    return (_read(shards / f"{end}.npz") for end in _ends(shards))
+
+
+def _write(path: Path, parts: Iterable[Rows], text: Encoded) -> None:
+    with writing(path, text.tokenizer.size) as append:
+        for part in parts:
+            append(part)

@@ -76,7 +76,7 @@ class Train(Stage):
 
         text, schedule = (self.distilled or self.data).load(cache), self.schedule
         tags, labels = self.tags.load(cache) if self.tags else (None, ())
-        model = self.tuned.load(cache).trained.model if self.tuned else self._fitted(text, labels)
+        model = self._fitted(text, labels, cache)
         steps = schedule.steps or schedule.epochs * len(text.targets.ids) / schedule.batch_tokens
         batches = Batches(
             text.sources,
@@ -109,7 +109,9 @@ class Train(Stage):
 
         hosts.on_first(write)
 
-    def _fitted(self, text: Encoded, labels: tuple[str, ...]) -> Model:
+    def _fitted(self, text: Encoded, labels: tuple[str, ...], cache: Cache) -> Model:
+        if self.tuned:
+            return self.tuned.load(cache).trained.model
         stretch = np.quantile((text.targets.lengths - SLACK) / text.sources.lengths, 0.999)
         difference = np.quantile(abs(text.targets.lengths - text.sources.lengths), 0.999)
         ratio = np.quantile(text.targets.lengths / text.sources.lengths, 0.99)
@@ -118,7 +120,7 @@ class Train(Stage):
             vocabulary=text.tokenizer.size,
             stretch=max(math.ceil(stretch * 4) / 4, 1.5),
             longest=int(text.sources.lengths.max()),
-            doubles=_doubles(text.targets),
+            doubles=_doubles(self.data.load(cache).targets),  # a teacher stutters too
         )
 
     def _validator(self, model: Model, text: Encoded, cache: Cache) -> Callable[[Params], float]:

@@ -1,0 +1,35 @@
+"""The fast translator: CTC on a deep encoder and a shallow decoder, in one pass with no teacher.
+
+Scores and costs are in docs/results.md.
+
+    make train EXP=fast DATA=multi30k
+"""
+
+import dataclasses
+
+from natjax.models.model import Encoder
+from natjax.pipeline.experiment import Experiment
+from natjax.pipeline.sizes import Size
+from natjax.pipeline.stages import Tokenize
+from natjax.search.lattice import BestLabels
+
+from . import ctc
+
+
+def experiment(data: Tokenize, size: Size) -> Experiment:
+    plain, moved = ctc.experiment(data, size), size.layers // 2
+    # An encoder layer has two thirds of a decoder layer's weights, and half as many slots to run.
+    model = plain.model.clone(
+        encoder=Encoder(size.stack(size.layers + moved)),
+        decoder=plain.model.decoder.clone(stack=size.stack(size.layers - moved)),
+    )
+    # On a small corpus a student soon knows the teacher's translations by heart.
+    spliced = 2 if data.corpus.size < 200_000 and not data.corpus.is_toy else 0
+    return dataclasses.replace(
+        plain,
+        label="fast",
+        model=model,
+        schedule=size.scheduled(data, longer=(1.5 if size.label == "toy" else 0.9) / (1 + spliced)),
+        searches={"argmax": BestLabels()},
+        spliced=spliced,
+    )
