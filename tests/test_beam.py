@@ -49,7 +49,7 @@ def written(row):
 def test_a_wide_beam_equals_exhaustive_search(penalty):
     table, limits = tables(6, 0), [4, 4, 3, 4, 2, 1]
     found = search(beam_search, table, limits, beams=40, length_penalty=penalty)
-    for own, limit, tokens, scores in zip(table, limits, *found, strict=True):
+    for own, limit, tokens, scores in zip(table, limits, *found[:2], strict=True):
         every = [(*w, EOS) for n in range(limit) for w in itertools.product(WORDS, repeat=n)]
         ranked = sorted(((log_prob(own, y) / len(y) ** penalty, y) for y in every), reverse=True)
         assert [written(row) for row in tokens[: len(every)]] == [y for _, y in ranked]
@@ -69,7 +69,7 @@ def test_a_narrow_beam_scores_what_it_returns_whatever_its_neighbours():
 def test_greedy_takes_the_best_token_until_eos_or_the_limit():
     table, limits = tables(8, 2), [4, 4, 4, 3, 3, 2, 1, 0]
     found = search(greedy_search, table, limits)
-    for own, limit, tokens, score in zip(table, limits, *found, strict=True):
+    for own, limit, tokens, score in zip(table, limits, *found[:2], strict=True):
         expected, prefix = [], BOS
         while len(expected) < limit and EOS not in expected:
             expected.append(EOS if len(expected) == limit - 1 else int(own[prefix].argmax()))

@@ -81,7 +81,7 @@ def test_noise_in_the_padding_changes_nothing(layer):
 
 def test_less_padding_changes_nothing(whole):
     noise, logdet = whole(U)
-    tight = whole(U[:, :REAL], canvas=Canvas(*(array[:, :REAL] for array in CANVAS)))
+    tight = whole(U[:, :REAL], canvas=Canvas(*(array[:, :REAL] for array in CANVAS[:2])))
     np.testing.assert_allclose(tight[0], noise[:, :REAL], atol=1e-8)
     np.testing.assert_allclose(tight[1], logdet, atol=1e-8)
 
