@@ -127,9 +127,9 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(
     before_step(monkeypatch, 2, lambda: signal.raise_signal(signal.SIGTERM))
     with pytest.raises(SystemExit):
         train(tmp_path, model=PLAIN)
-    files = [path for path in (tmp_path / "checkpoints" / "3").rglob("*") if path.is_file()]
-    largest = max(files, key=lambda path: path.stat().st_size)
-    largest.write_bytes(damage(largest.read_bytes()))
+    # All of Orbax's data files, since the largest can be one that nothing refers to.
+    for path in (tmp_path / "checkpoints" / "3").rglob("d/*"):
+        path.write_bytes(damage(path.read_bytes()))
     assert same(train(tmp_path, model=PLAIN)[0], uninterrupted)
     assert "resuming from step 2" in capfd.readouterr().err
 
