@@ -1,7 +1,7 @@
 """CTC with glancing: twice as many slots as the source has tokens, and no length to predict.
 
-Saharia et al. 2020, arXiv:2004.07437; Qian et al. 2021, arXiv:2008.07905. It is fine-tuned as by Shao
-and Feng 2022, arXiv:2210.03953. Scores and costs are in docs/results.md.
+Saharia et al. 2020, arXiv:2004.07437; Qian et al. 2021, arXiv:2008.07905. It is fine-tuned as by
+Shao and Feng 2022, arXiv:2210.03953. Scores and costs are in docs/results.md.
 
     make train EXP=ctc DATA=multi30k
 """
