@@ -19,7 +19,6 @@ class Tuning:
     objective: Objective
     length: float  # as a share of the first stage's
     rate: float  # likewise
-    raw: bool = False
 
     def __post_init__(self) -> None:
         require_positive(self, "length", "rate")
@@ -85,7 +84,6 @@ class Experiment:
             schedule=tuning.schedule(self.schedule),
             start=None,
             inherit_decoder=False,
-            distilled=None if tuning.raw else distilled,
             tuned=first,
             objective=tuning.objective,
             teacher=teacher if tuning.objective.needs_teacher else None,
