@@ -1,8 +1,6 @@
 """This host's devices: their mesh for decoding, their precision, and compiling for them."""
 
-import ctypes
 import os
-import platform
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from natjax import heap
 from natjax.errors import UserError, unknown
 from natjax.structs import round_up
 
@@ -69,9 +68,7 @@ def hardware() -> str:
 def compiled(lowered: jax.stages.Lowered) -> jax.stages.Compiled:
     """Compile a program, and refuse it if this machine's memory cannot hold it."""
     program = lowered.compile()
-    # glibc would keep what compiling freed: 0.6 GB for one FlowSeq step.
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
+    heap.trim()  # compiling one FlowSeq step frees 0.6 GB
     # An accelerator raises an error when it is full. On a CPU the system kills the process.
     if jax.default_backend() == "cpu" and (needs := program.memory_analysis()):
         each = needs.temp_size_in_bytes + needs.argument_size_in_bytes

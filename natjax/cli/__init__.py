@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from natjax import heap
 from natjax.cli import training, translating
 from natjax.errors import UserError
 
@@ -26,6 +27,7 @@ for _command in (
 
 
 def main(program: typer.Typer = app) -> None:
+    heap.keep_freed()
     try:
         program(prog_name="natjax")
     except (UserError, OSError) as error:

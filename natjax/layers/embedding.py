@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from natjax.layers.products import dense
+from natjax.layers.products import against_rows
 from natjax.structs import EOS
 
 
@@ -24,7 +24,7 @@ class Embedding(NamedTuple):
         return self.tokens(ids_NxT) + sinusoids(ids_NxT.shape[1], self.table_VxD.shape[1])
 
     def logits(self, states: jax.Array) -> jax.Array:
-        return dense(states, self.output_VxD.T)
+        return against_rows(states, self.output_VxD)
 
     def normaliser(self, states: jax.Array) -> jax.Array:
         logits = self.logits(states)

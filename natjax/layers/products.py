@@ -1,5 +1,6 @@
 """Dense products, whose precision is that of their weights. Results are always float32."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -8,23 +9,45 @@ import jax.numpy as jnp
 from natjax.structs import Params
 
 
-def dense(x: jax.Array, kernel: jax.Array) -> jax.Array:
+def dense(x: jax.Array, kernel_DxF: jax.Array) -> jax.Array:
+    return _product(x, kernel_DxF, 0)
+
+
+def against_rows(x: jax.Array, table_VxD: jax.Array) -> jax.Array:
+    return _product(x, table_VxD, 1)
+
+
+def _product(x: jax.Array, weight: jax.Array, axis: int) -> jax.Array:
     x_NxD = x.reshape(-1, x.shape[-1])
-    product = _bfloat16_product(x_NxD, kernel) if kernel.dtype == jnp.bfloat16 else x_NxD @ kernel
-    return product.reshape(*x.shape[:-1], -1)
+    multiply = _in_bfloat16 if weight.dtype == jnp.bfloat16 else _dot
+    return multiply(x_NxD, weight, axis).reshape(*x.shape[:-1], -1)
 
 
-def _dot(a: jax.Array, b: jax.Array) -> jax.Array:
-    low = jnp.bfloat16
-    return jnp.dot(a.astype(low), b.astype(low), preferred_element_type=jnp.float32)
+def _dot(a: jax.Array, b: jax.Array, b_axis: int, a_axis: int = 1, result: Any = None) -> jax.Array:
+    # The axes are named since, given a transposed operand, the CPU compiler multiplies in float32.
+    return jax.lax.dot_general(a, b, (((a_axis,), (b_axis,)), ((), ())), None, result)
 
 
 # Autodiff would leave the float32 cotangent as it is, and so run two of three products in float32.
-_bfloat16_product = jax.custom_vjp(_dot)
-_bfloat16_product.defvjp(
-    lambda x, kernel: (_dot(x, kernel), (x.astype(kernel.dtype), kernel)),
-    lambda saved, g: (_dot(g, saved[1].T), _dot(saved[0].T, g).astype(saved[1].dtype)),
-)
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _in_bfloat16(x: jax.Array, weight: jax.Array, axis: int) -> jax.Array:
+    return _forward(x, weight, axis)[0]
+
+
+def _forward(x: jax.Array, weight: jax.Array, axis: int) -> tuple[jax.Array, Any]:
+    x = x.astype(weight.dtype)
+    return _dot(x, weight, axis, 1, jnp.float32), (x, weight)
+
+
+def _backward(axis: int, saved: Any, g: jax.Array) -> tuple[jax.Array, jax.Array]:
+    x, weight = saved
+    g = g.astype(weight.dtype)
+    left, right = (g, x) if axis else (x, g)
+    to_weight = _dot(left, right, 0, 0, jnp.float32).astype(weight.dtype)
+    return _dot(g, weight, 1 - axis, 1, jnp.float32), to_weight
+
+
+_in_bfloat16.defvjp(_forward, _backward)
 
 
 def is_block_matrix(path: tuple[Any, ...], leaf: jax.Array) -> bool:
