@@ -19,13 +19,11 @@ from . import transformer
 
 
 def experiment(data: Tokenize, size: Size) -> Experiment:
-    decoder = Masked(size.stack(), Softmax(), Length(counting=True))
-    return Experiment(
+    return transformer.student(
+        data,
+        size,
         "cmlm",
-        Model(size.encoder(), decoder, sampled_softmax=True),
-        size.scheduled(data, longer=2.5 if size.label == "toy" else 0.7),
+        Model(size.encoder(), Masked(size.stack(), Softmax(), Length(counting=True))),
         {"mask_predict": MaskPredict(), "short": MaskPredict(iterations=4, lengths=1)},
-        teacher=transformer.experiment(data, size),
-        inherit=True,
-        inherit_decoder=True,
+        longer=2.5 if size.label == "toy" else 1.5,
     )

@@ -6,6 +6,8 @@ Shao and Feng 2022, arXiv:2210.03953. Scores and costs are in docs/results.md.
     make train EXP=ctc DATA=multi30k
 """
 
+from dataclasses import replace
+
 from natjax.heads.ctc import Ctc
 from natjax.latents.upsample import Upsample
 from natjax.models.model import Model
@@ -21,14 +23,8 @@ from . import transformer
 
 
 def experiment(data: Tokenize, size: Size) -> Experiment:
-    decoder = Glancing(size.stack(), Ctc(), Upsample(2.0))
-    return Experiment(
-        "ctc",
-        Model(size.encoder(), decoder, sampled_softmax=True),
-        size.scheduled(data, longer=1.5 if size.label == "toy" else 0.5),
-        {"argmax": BestLabels(), "rescore": Rescored(BestLabels(paths=5))},
-        teacher=transformer.experiment(data, size),
-        inherit=True,
-        inherit_decoder=True,
-        tuning=Tuning(BigramMatch(), length=0.08, rate=0.1),
-    )
+    model = Model(size.encoder(), Glancing(size.stack(), Ctc(), Upsample(2.0)))
+    searches = {"argmax": BestLabels(), "rescore": Rescored(BestLabels(paths=5))}
+    longer = 1.5 if size.label == "toy" else 1.0
+    plain = transformer.student(data, size, "ctc", model, searches, longer)
+    return replace(plain, tuning=Tuning(BigramMatch(), length=0.08, rate=0.1))

@@ -21,23 +21,19 @@ from . import transformer
 
 
 def experiment(data: Tokenize, size: Size) -> Experiment:
-    factor, schedule = 3.0, size.scheduled(data, longer=1.5 if size.label == "toy" else 0.5)
-    if size.label in ("base", "large"):
-        # The paper's lattice. Its activations are too many to keep.
-        schedule = replace(schedule, memory=replace(schedule.memory, rematerialize=True))
-        factor = 8.0
-    decoder = Glancing(size.stack(), Dag(size.block.heads), Upsample(factor), last_ratio=0.1)
-    return Experiment(
-        "dag",
-        Model(size.encoder(), decoder, sampled_softmax=True),
-        schedule,
-        {
-            "lookahead": Lookahead(),
-            "greedy": Lookahead(beta=0.0),
-            "viterbi": Viterbi(),
-            "rescore": Rescored(Viterbi(lengths=5)),
-        },
-        teacher=transformer.experiment(data, size),
-        inherit=True,
-        inherit_decoder=True,
-    )
+    is_papers = size.label in ("base", "large")
+    latent = Upsample(8.0 if is_papers else 3.0)
+    decoder = Glancing(size.stack(), Dag(size.block.heads), latent, last_ratio=0.1)
+    searches = {
+        "lookahead": Lookahead(),
+        "greedy": Lookahead(beta=0.0),
+        "viterbi": Viterbi(),
+        "rescore": Rescored(Viterbi(lengths=5)),
+    }
+    model, longer = Model(size.encoder(), decoder), 1.5 if size.label == "toy" else 1.0
+    plain = transformer.student(data, size, "dag", model, searches, longer)
+    if not is_papers:
+        return plain
+    # The eightfold lattice's activations are too many to keep.
+    memory = replace(plain.schedule.memory, rematerialize=True)
+    return replace(plain, schedule=replace(plain.schedule, memory=memory))

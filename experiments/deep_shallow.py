@@ -6,7 +6,6 @@ docs/results.md.
     make train EXP=deep_shallow DATA=multi30k
 """
 
-import dataclasses
 
 from natjax.heads.softmax import Softmax
 from natjax.models.left_to_right import LeftToRight
@@ -19,14 +18,9 @@ from . import transformer
 
 
 def experiment(data: Tokenize, size: Size) -> Experiment:
-    teacher = transformer.experiment(data, size)
-    encoder, decoder = Encoder(size.stack(2 * size.layers)), LeftToRight(size.stack(1), Softmax())
-    return dataclasses.replace(
-        teacher,
-        label="deep_shallow",
-        model=Model(encoder, decoder, sampled_softmax=True),
-        schedule=size.scheduled(data, longer=1.5 if size.label == "toy" else 0.5),
-        teacher=teacher,
-        inherit=True,
-        inherit_decoder=True,
+    model = Model(Encoder(size.stack(2 * size.layers)), LeftToRight(size.stack(1), Softmax()))
+    searches, longer = (
+        transformer.experiment(data, size).searches,
+        1.5 if size.label == "toy" else 1.0,
     )
+    return transformer.student(data, size, "deep_shallow", model, searches, longer)

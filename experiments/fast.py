@@ -5,7 +5,7 @@ Scores and costs are in docs/results.md.
     make train EXP=fast DATA=multi30k
 """
 
-import dataclasses
+from dataclasses import replace
 
 from natjax.models.model import Encoder
 from natjax.pipeline.experiment import Experiment
@@ -13,7 +13,7 @@ from natjax.pipeline.sizes import Size
 from natjax.pipeline.stages import Tokenize
 from natjax.search.lattice import BestLabels
 
-from . import ctc
+from . import ctc, transformer
 
 
 def experiment(data: Tokenize, size: Size) -> Experiment:
@@ -23,13 +23,6 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         encoder=Encoder(size.stack(size.layers + moved)),
         decoder=plain.model.decoder.clone(stack=size.stack(size.layers - moved)),
     )
-    # On a small corpus a student soon knows the teacher's translations by heart.
-    spliced = 2 if data.corpus.size < 200_000 and not data.corpus.is_toy else 0
-    return dataclasses.replace(
-        plain,
-        label="fast",
-        model=model,
-        schedule=size.scheduled(data, longer=(1.5 if size.label == "toy" else 0.9) / (1 + spliced)),
-        searches={"argmax": BestLabels()},
-        spliced=spliced,
-    )
+    longer = 1.5 if size.label == "toy" else 2.0
+    student = transformer.student(data, size, "fast", model, {"argmax": BestLabels()}, longer)
+    return replace(student, tuning=plain.tuning)

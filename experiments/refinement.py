@@ -24,12 +24,11 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         decoder = decoder.clone(
             stack=size.stack(half), refiner=size.stack(half), corruption=(0.37, 0.2)
         )
-    return Experiment(
+    return transformer.student(
+        data,
+        size,
         "refinement",
-        Model(size.encoder(), decoder, sampled_softmax=True),
-        size.scheduled(data, longer=2.5 if size.label == "toy" else 0.6),
+        Model(size.encoder(), decoder),
         {"refine": Refine(), "adaptive": Refine(adaptive=True)},
-        teacher=transformer.experiment(data, size),
-        inherit=True,
-        inherit_decoder=True,
+        longer=2.5 if size.label == "toy" else 0.5,
     )

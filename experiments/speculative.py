@@ -20,17 +20,18 @@ from . import transformer
 
 
 def experiment(data: Tokenize, size: Size) -> Experiment:
-    block = 25 if size.label in ("base", "large") else 8
-    decoder = Drafter(size.stack(max(size.layers // 2, 1)), Softmax(), block)
-    return Experiment(
+    is_papers = size.label in ("base", "large")
+    stack, block = (size.stack(size.layers // 2), 25) if is_papers else (size.stack(), 12)
+    plain = transformer.student(
+        data,
+        size,
         "speculative",
-        Model(size.encoder(), decoder, sampled_softmax=True),
-        size.scheduled(data, longer=2.5 if size.label == "toy" else 0.3),
+        Model(size.encoder(), Drafter(stack, Softmax(), block)),
         {"speculative": Speculative(), "draft": Speculative(verify=False)},
-        # The drafter learns from the very search that will judge it.
-        teacher=dataclasses.replace(
-            transformer.experiment(data, size), searches={"greedy": Greedy()}
-        ),
-        inherit=True,
-        inherit_decoder=True,
+        longer=2.5 if size.label == "toy" else 1.5,
     )
+    # The drafter learns from the very search that will judge it.
+    verifier = dataclasses.replace(
+        transformer.experiment(data, size), searches={"greedy": Greedy()}
+    )
+    return dataclasses.replace(plain, teacher=verifier)

@@ -11,6 +11,7 @@ from natjax.models.model import Model
 from natjax.pipeline.experiment import Experiment
 from natjax.pipeline.sizes import Size
 from natjax.pipeline.stages import Tokenize
+from natjax.search.base import Search
 from natjax.search.left_to_right import Beam, Greedy
 
 
@@ -18,4 +19,25 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
     model = Model(size.encoder(), LeftToRight(size.stack(), Softmax()))
     return Experiment(
         "transformer", model, size.scheduled(data), {"beam": Beam(), "greedy": Greedy()}
+    )
+
+
+def student(
+    data: Tokenize, size: Size, label: str, model: Model, searches: dict[str, Search], longer: float
+) -> Experiment:
+    """A model that starts from the Transformer's weights and learns its translations.
+
+    It trains on `longer` times as many sentences.
+    """
+    # On a small corpus a student soon knows the teacher's translations by heart.
+    spliced = 4 if data.corpus.size < 200_000 and not data.corpus.is_toy else 0
+    return Experiment(
+        label,
+        model.clone(sampled_softmax=True),
+        size.scheduled(data, longer / (1 + spliced)),
+        searches,
+        teacher=experiment(data, size),
+        inherit=True,
+        inherit_decoder=True,
+        spliced=spliced,
     )

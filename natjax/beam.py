@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from natjax.structs import BOS, EOS, IMPOSSIBLE, PAD, Hypotheses
+from natjax.structs import BOS, EOS, IMPOSSIBLE, PAD, Hypotheses, highest
 
 Step = Callable[[Any, jax.Array, jax.Array], tuple[jax.Array, Any]]
 
@@ -37,7 +37,7 @@ def _start(state: Any, limit_B: jax.Array, beams: int, width: int) -> _Loop:
 def greedy_search(step: Step, state: Any, limit_B: jax.Array, width: int) -> Hypotheses:
     def advance(loop: _Loop) -> _Loop:
         log_probs_BxV, state = step(loop.state, loop.previous_N, loop.position)
-        best_B = jax.lax.top_k(log_probs_BxV, 1)[1][:, 0]
+        best_B = highest(log_probs_BxV, 1)[1][:, 0]
         token_B = jnp.where(loop.position + 1 >= limit_B, EOS, best_B)
         gain_Bx1 = jnp.take_along_axis(log_probs_BxV, token_B[:, None], 1)
         token_B = jnp.where(loop.open_B, token_B, PAD)
@@ -75,7 +75,7 @@ def beam_search(
         total_BxKV = jnp.where(barred, IMPOSSIBLE, total_BxKxV).reshape(len(limit_B), -1)
 
         # At most half of 2K extensions end in EOS, which leaves K to go on with.
-        total, index = jax.lax.top_k(total_BxKV, 2 * beams)
+        total, index = highest(total_BxKV, 2 * beams)
         parent, token = jnp.divmod(index, vocabulary)
         tokens = loop.live.tokens_BxKxT[sentences, parent].at[..., loop.position].set(token)
         live, kept = keep_best(Hypotheses(tokens, jnp.where(token == EOS, IMPOSSIBLE, total)))

@@ -3,6 +3,10 @@
 import difflib
 from collections.abc import Collection
 
+MISFIT = (
+    "The model folder is damaged: its weights do not fit its model.json. Copy or train it again."
+)
+
 
 class UserError(ValueError):
     """Bad input or settings. The message names the cause and the way out, on one line."""

@@ -14,7 +14,7 @@ from natjax import heap
 from natjax.errors import UserError, unknown
 from natjax.structs import round_up
 
-PRECISIONS = ("float32", "bfloat16")
+PRECISIONS = ("float32", "bfloat16", "int8")
 
 
 def _sharding(*axes: str) -> jax.NamedSharding:
@@ -28,6 +28,9 @@ def replicate(tree: Any) -> Any:
 def shard_rows(tree: Any) -> Any:
     """Split each array's rows over the devices, adding blank rows where they do not divide."""
 
+    if jax.local_device_count() == 1:
+        return tree  # a compiled call moves it several times faster than `device_put` does
+
     def filled(array: np.ndarray) -> np.ndarray:
         missing = round_up(len(array), jax.local_device_count()) - len(array)
         return np.pad(array, [(0, missing)] + [(0, 0)] * (array.ndim - 1)) if missing else array
@@ -36,10 +39,12 @@ def shard_rows(tree: Any) -> Any:
 
 
 def decoding_precision(asked: str | None = None) -> str:
-    """bfloat16 on accelerators. On a CPU it slows the autoregressive loop, so float32 there."""
+    """bfloat16 on accelerators; on a CPU, int8 where it has instructions for it."""
     if asked is not None and asked not in PRECISIONS:
         raise unknown("precision", asked, PRECISIONS)
-    return asked or ("float32" if jax.default_backend() == "cpu" else "bfloat16")
+    if asked or jax.default_backend() != "cpu":
+        return asked or "bfloat16"
+    return "int8" if "avx512_vnni" in _cpu_info("flags") else "float32"
 
 
 def training_precision() -> str:

@@ -131,6 +131,19 @@ def closed(tokens: jax.Array, kept: jax.Array, origin: jax.Array) -> tuple[jax.A
     return jnp.where(is_end, EOS, tokens), origin
 
 
+def highest(scores: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
+    """`top_k` of a long axis. On a CPU only a maximum is vectorised, so it finds the runs first."""
+    *rows, columns = scores.shape
+    run = max(size for size in range(1, 129) if columns % size == 0)
+    if columns <= run * count:
+        return jax.lax.top_k(scores, count)
+    runs = scores.reshape(*rows, -1, run)
+    best = jax.lax.top_k(runs.max(-1), count)[1]
+    among = jnp.take_along_axis(runs, best[..., None], -2, mode="promise_in_bounds")
+    values, places = jax.lax.top_k(among.reshape(*rows, -1), count)
+    return values, jnp.take_along_axis(best, places // run, -1) * run + places % run
+
+
 def differs_from_last(tokens: jax.Array) -> jax.Array:
     """False wherever a token repeats the one before it."""
     return jnp.diff(tokens, prepend=-1) != 0

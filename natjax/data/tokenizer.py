@@ -84,13 +84,17 @@ class Tokenizer:
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         return [decoder.decode(self._surfaces[piece]) for piece in row if piece > EOS]
 
+    @property
+    def names(self) -> list[str]:
+        return self._pieces.id_to_piece([*range(self.size)])
+
     @functools.cached_property
     def _surfaces(self) -> list[bytes]:
         return [
             bytes([int(name[1:-1], 16)])
             if self._pieces.is_byte(piece)
             else name.replace(_SPACE_MARK, " ").encode()
-            for piece, name in enumerate(self._pieces.id_to_piece([*range(self.size)]))
+            for piece, name in enumerate(self.names)
         ]
 
     def decode(self, rows: Sequence[Sequence[int]]) -> list[str]:

@@ -44,9 +44,10 @@ class Ctc(Lattice):
         self, embedding: Embedding, states: jax.Array, count: int, length_bias: float
     ) -> tuple[jax.Array, jax.Array]:
         """Each slot's `count` likeliest labels, and their log-probabilities."""
-        ids = jnp.arange(len(embedding.table_VxD))
-        special = jnp.where(ids == BLANK, -(self.length_bias + length_bias), IMPOSSIBLE)
-        logits = embedding.logits(states) + jnp.where(ids > EOS, 0, special)
+        logits = embedding.logits(states)
+        columns = jnp.arange(logits.shape[-1])
+        special = jnp.where(columns == BLANK, -(self.length_bias + length_bias), IMPOSSIBLE)
+        logits += jnp.where(columns > EOS, 0, special)
         top, labels = embedding.top(logits, count)
         return labels, top - jax.nn.logsumexp(logits, -1, keepdims=True)
 

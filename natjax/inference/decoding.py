@@ -3,19 +3,24 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import flax.errors
 import jax
 import numpy as np
 
 from natjax.data.rows import Rows
-from natjax.errors import UserError
-from natjax.layers.products import in_precision
+from natjax.data.shortlist import Shortlist
+from natjax.errors import MISFIT, UserError
+from natjax.inference.buckets import Bucket, buckets, width_for
+from natjax.layers.precision import for_decoding
 from natjax.models.model import Model, Trained
-from natjax.runtime import compiled, memory_advice, replicate, shard_rows
+from natjax.runtime import compiled, cores, memory_advice, replicate, shard_rows
 from natjax.search.base import Candidate, Search
-from natjax.structs import EOS, IMPOSSIBLE, Hypotheses, Params, Plan, Source, round_up
+from natjax.structs import EOS, IMPOSSIBLE, Params, Plan, Source, round_up
+
+T = TypeVar("T")
 
 # The most that is decoded or scored in one piece, since attention is quadratic.
 MAX_PIECES = 1024
@@ -25,26 +30,16 @@ _OUT_OF_MEMORY = (
 )
 
 
-def width_for(length: int) -> int:
-    """The next of 16, 24, 32, 48, 64, 96, ..."""
-    length = max(int(length), 16)
-    return int(round_up(length, 2 ** max((length - 1).bit_length() - 2, 3)))
-
-
-def _groups(
-    lengths: np.ndarray, spread: float, batch_size: int | None = None
-) -> Iterator[tuple[np.ndarray, int, int]]:
-    """(indices, rows, width) for each batch, longest first. A token takes `spread` slots."""
-    slots = 4096 if jax.default_backend() == "cpu" else 65536
-    order = np.argsort(-lengths, kind="stable")
-    # Few sentences get few rows, in powers of four so that few shapes are compiled.
-    enough = 4 ** (((len(order) - 1).bit_length() + 1) // 2)
-    while len(order):
-        width = width_for(lengths[order[0]])
-        fitting = max(int(slots / (width * max(spread, 2))), 1)
-        rows = min(batch_size or fitting, enough)
-        yield order[:rows], rows, width
-        order = order[rows:]
+def _in_streams(run: Callable[[Bucket], T], work: list[Bucket]) -> Iterator[T]:
+    """Two batches at a time, so that one's serial parts overlap the other's products."""
+    if len(work) < 2 or jax.local_device_count() > 1:
+        yield from map(run, work)
+        return
+    streams = ThreadPoolExecutor(min(cores(), 2))
+    try:
+        yield from streams.map(run, work)
+    finally:
+        streams.shutdown(cancel_futures=True)
 
 
 class Decoding:
@@ -58,9 +53,10 @@ class Decoding:
         # Each shape compiles once, and calls reach all devices in one order.
         self._lock = threading.Lock()
 
-    def prepare(self, params: Params) -> Params:
-        """Weights as the other methods take them."""
-        return in_precision(replicate(params), self.precision)
+    def prepare(self, params: Params, shortlist: Shortlist | None = None) -> Params:
+        """Weights as the other methods take them. Only int8 trades exactness for a shortlist."""
+        listed = {"shortlist": shortlist} if self.precision == "int8" else {}
+        return replicate(for_decoding(params, self.precision) | listed)
 
     @memory_advice(_OUT_OF_MEMORY)
     def translate(
@@ -73,11 +69,11 @@ class Decoding:
     ) -> list[list[int]]:
         """The best translation of each source, closed by EOS."""
         results: list[list[int]] = [[] for _ in range(len(sources))]
-        for indices, found, _ in self._batches(params, sources, search, batch_size, report):
-            tokens_BxKxT, score_BxK = map(np.asarray, found[:2])
-            best_BxT = tokens_BxKxT[np.arange(len(score_BxK)), score_BxK.argmax(-1)]
+        done = 0
+        for indices, best_BxT, _ in self._batches(params, sources, search, batch_size, True):
             for index, row in zip(indices, best_BxT.tolist(), strict=False):
                 results[index] = row[: row.index(EOS) + 1]
+            report(done := done + len(indices))
         return results
 
     @memory_advice(_OUT_OF_MEMORY)
@@ -86,7 +82,7 @@ class Decoding:
     ) -> list[list[Candidate]]:
         """All that the search chose among for each source, best first."""
         results: list[list[Candidate]] = [[] for _ in range(len(sources))]
-        for indices, found, plan in self._batches(params, sources, search, batch_size):
+        for indices, found, plan in self._batches(params, sources, search, batch_size, False):
             nothing = np.zeros((*found.score_BxK.shape, 0))
             fields = *found[:2], plan and plan.choice_BxKxC, found.origin_BxKxT
             lists = (np.asarray(nothing if field is None else field).tolist() for field in fields)
@@ -105,27 +101,34 @@ class Decoding:
         sources: Rows,
         search: Search,
         batch_size: int | None,
-        report: Callable[[int], None] = lambda done: None,
-    ) -> Iterator[tuple[np.ndarray, Hypotheses, Plan | None]]:
+        only_best: bool,
+    ) -> Iterator[tuple[np.ndarray, Any, Plan | None]]:
+        """Each batch's indices, its `Hypotheses` or only their best tokens, and its plan."""
         teacher = self._teacher.params if self._teacher and search.needs_teacher else None
-        done, spread = 0, max(search.candidates, self.model.decoder.upsampling)
-        for indices, rows, width in _groups(sources.lengths, spread, batch_size):
-            ids_BxS, plan = shard_rows(sources.padded(indices, rows, width)), None
+
+        def run(bucket: Bucket) -> tuple[np.ndarray, Any, Plan | None]:
+            ids_BxS, width, plan = shard_rows(sources.padded(*bucket)), bucket.width, None
             if search.plans:
                 source, plan, longest = self._call(self._plan, (search,), params, ids_BxS)
                 # Leave room for the closing EOS.
                 width = round_up(width_for(int(longest) + 1), self.model.decoder.multiple)
-                found = self._call(self._fill, (search, width), params, teacher, source, plan)
+                found = self._call(
+                    self._fill, (search, width, only_best), params, teacher, source, plan
+                )
             else:
-                found = self._call(self._search, (search, width), params, teacher, ids_BxS)
-            yield indices, found, plan
-            report(done := done + len(indices))
+                found = self._call(
+                    self._search, (search, width, only_best), params, teacher, ids_BxS
+                )
+            return bucket.indices, jax.tree.map(np.asarray, found), plan
+
+        spread = max(search.candidates, self.model.decoder.upsampling)
+        return _in_streams(run, [*buckets(sources.lengths, spread, batch_size)])
 
     @memory_advice(_OUT_OF_MEMORY)
     def score(self, params: Params, sources: Rows, targets: Rows) -> np.ndarray:
         scores = np.zeros(len(sources))
         lengths = np.maximum(sources.lengths, targets.lengths)
-        for indices, rows, width in _groups(lengths, 4 * self.model.decoder.upsampling):
+        for indices, rows, width in buckets(lengths, 4 * self.model.decoder.upsampling):
             width = round_up(width, self.model.decoder.multiple)
             ids = shard_rows([side.padded(indices, rows, width) for side in (sources, targets)])
             scores[indices] = np.asarray(self._call(self._score, (), params, *ids))[: len(indices)]
@@ -145,12 +148,11 @@ class Decoding:
                     flax.errors.ScopeParamShapeError,
                     flax.errors.ScopeParamNotFoundError,
                 ) as error:
-                    raise UserError(
-                        "The model folder is damaged: its weights do not fit its model.json. "
-                        "Copy or train it again."
-                    ) from error
+                    raise UserError(MISFIT) from error
                 self.compile_seconds += time.perf_counter() - began
-            return self._compiled[key](*arrays)
+            if jax.local_device_count() > 1:
+                return self._compiled[key](*arrays)
+        return self._compiled[key](*arrays)
 
     def _plan(
         self, search: Search, params: Params, ids_BxS: jax.Array
@@ -164,21 +166,34 @@ class Decoding:
         self,
         search: Search,
         width: int,
+        only_best: bool,
         params: Params,
         teacher_params: Params | None,
         source: Source,
         plan: Plan | None,
-    ) -> Hypotheses:
+    ) -> Any:
         teacher = None
         if self._teacher and teacher_params:
             teacher = self._teacher.model.bind({"params": teacher_params})
-        return search.fill(self.model.bind({"params": params}), teacher, source, plan, width)
+        found = search.fill(self.model.bind({"params": params}), teacher, source, plan, width)
+        if not only_best:
+            return found
+        tokens_BxKxT, score_BxK = found[:2]
+        if search.candidates == 1:
+            return tokens_BxKxT[:, 0]
+        return tokens_BxKxT[np.arange(len(score_BxK)), score_BxK.argmax(-1)]
 
     def _search(
-        self, search: Search, width: int, params: Params, teacher: Params | None, ids: jax.Array
-    ) -> Hypotheses:
+        self,
+        search: Search,
+        width: int,
+        only_best: bool,
+        params: Params,
+        teacher: Params | None,
+        ids: jax.Array,
+    ) -> Any:
         source = self.model.bind({"params": params}).encode(ids)
-        return self._fill(search, width, params, teacher, source, None)
+        return self._fill(search, width, only_best, params, teacher, source, None)
 
     def _score(self, params: Params, source_BxS: jax.Array, target_BxT: jax.Array) -> jax.Array:
         return self.model.bind({"params": params}).score(source_BxS, target_BxT)

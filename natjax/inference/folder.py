@@ -11,12 +11,13 @@ import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from natjax import __version__, heads, latents, layers, models, search, spec
+from natjax.data.shortlist import Shortlist
 from natjax.data.tokenizer import Tokenizer
 from natjax.errors import UserError, require
 from natjax.models.model import Model, Trained
 from natjax.search.base import Search
 
-FORMAT = 2
+FORMAT = 3
 DESCRIPTION, WEIGHTS, TOKENIZER = "model.json", "weights.safetensors", "tokenizer.model"
 TEACHER = "teacher"
 # A whole new model waits in this subfolder while it replaces the old one's files.
@@ -40,10 +41,12 @@ class ModelFolder:
     is_toy: bool
     searches: dict[str, Search]  # the first is the default
     teacher: "ModelFolder | None" = None
+    shortlist: Shortlist | None = None
 
     def write(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        weights = flatten_dict(self.trained.params, sep="/")
+        listed = {"shortlist": self.shortlist._asdict()} if self.shortlist else {}
+        weights = flatten_dict(self.trained.params | listed, sep="/")
         arrays = {name: np.ascontiguousarray(array) for name, array in weights.items()}
         contents = {WEIGHTS: safetensors.numpy.save(arrays), TOKENIZER: self.tokenizer.model}
         description = {
@@ -91,6 +94,7 @@ class ModelFolder:
         if not (isinstance(model, Model) and all(isinstance(s, Search) for s in searches.values())):
             raise ValueError(f"{DESCRIPTION} does not describe a model and its searches")
         params = unflatten_dict(safetensors.numpy.load(contents[WEIGHTS]), sep="/")
+        shortlist = Shortlist(**params.pop("shortlist")) if "shortlist" in params else None
         tokenizer, (source, target) = Tokenizer(contents[TOKENIZER]), description["pair"]
         if not tokenizer.size == model.vocabulary == len(params["embedding"]):
             raise ValueError("the tokenizer is not this model's")
@@ -107,6 +111,7 @@ class ModelFolder:
             description["toy"],
             searches,
             teacher,
+            shortlist,
         )
 
 

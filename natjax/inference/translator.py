@@ -1,5 +1,6 @@
 """Text to text."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -14,16 +15,17 @@ from natjax.inference.folder import ModelFolder
 from natjax.inference.splitting import joined, split
 from natjax.runtime import decoding_precision, keep_compilations
 from natjax.search.base import Candidate, Search
+from natjax.structs import Params
 
 
 class Translator:
     """Several threads may call one translator at once."""
 
     def __init__(self, folder: ModelFolder, precision: str | None = None) -> None:
-        self.folder = folder
+        self.folder, self._asked = folder, precision
         teacher = folder.teacher.trained if folder.teacher else None
         self.decoding = Decoding(folder.trained.model, decoding_precision(precision), teacher)
-        self._params = self.decoding.prepare(folder.trained.params)
+        self._params = self.decoding.prepare(folder.trained.params, folder.shortlist)
 
     @classmethod
     def load(
@@ -96,7 +98,16 @@ class Translator:
                     f"Line {index + 1} has {side.lengths[index]} pieces, and scoring stops at "
                     f"{MAX_PIECES}. Put each sentence on a line of its own."
                 )
-        return self.decoding.score(self._params, *sides).tolist()
+        decoding, params = self._scoring
+        return decoding.score(params, *sides).tolist()
+
+    @functools.cached_property
+    def _scoring(self) -> tuple[Decoding, Params]:
+        """int8 seldom changes which piece is best but does change a score, so it is not assumed."""
+        if self._asked or self.decoding.precision != "int8":
+            return self.decoding, self._params
+        exact = Decoding(self.decoding.model, "float32")
+        return exact, exact.prepare(self.folder.trained.params)
 
     def encode(self, lines: Sequence[str]) -> list[list[int]]:
         require(not isinstance(lines, str), "Pass a list of sentences, not one string.")

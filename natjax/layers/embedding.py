@@ -1,18 +1,20 @@
 """The one table that source, target and output layer share, and sinusoidal positions."""
 
-from typing import NamedTuple
+from typing import Any
 
+import flax.struct
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from natjax.layers.products import against_rows
-from natjax.structs import EOS
+from natjax.data.shortlist import Shortlist
+from natjax.layers.products import against_own_rows, against_rows
+from natjax.structs import EOS, IMPOSSIBLE, highest
 
 
-class Embedding(NamedTuple):
+class Embedding(flax.struct.PyTreeNode):
     table_VxD: jax.Array
-    output_VxD: jax.Array  # the same table, in the precision of the products
+    output_VxD: Any  # the same table, in the precision of the products
     # Where the output layer is only a sample: each row's id, and how many pieces it stands for.
     ids_V: jax.Array | None = None
     share_V: jax.Array | None = None
@@ -34,9 +36,12 @@ class Embedding(NamedTuple):
 
     def top(self, logits: jax.Array, count: int = 1) -> tuple[jax.Array, jax.Array]:
         """The highest logits and their ids."""
-        # On a CPU top_k is a vectorised library call, and argmax a scalar loop.
-        values, columns = jax.lax.top_k(logits, count)
-        return values, columns if self.ids_V is None else self.ids_V[columns]
+        values, columns = highest(logits, count)
+        return values, self.ids(columns)
+
+    def ids(self, columns: jax.Array) -> jax.Array:
+        """The pieces in these columns of the logits. The special ids are their own columns."""
+        return columns if self.ids_V is None else self.ids_V[columns]
 
     def sampled(self, target: jax.Array, key: jax.Array, spare: int = 256) -> "Embedding":
         """An output layer of the target's pieces and a sample of the rest (Jean et al. 2015).
@@ -50,6 +55,35 @@ class Embedding(NamedTuple):
         ids = jax.lax.top_k(needed_V + jax.random.uniform(key, (pieces,)), rows)[1].sort()
         share = jnp.where(needed_V[ids], 1, (pieces - needed_V.sum()) / (rows - needed_V.sum()))
         return Embedding(self.table_VxD, self.output_VxD[ids], ids, share)
+
+
+class Shortlisted(Embedding):
+    """An output layer of each sentence's own likely pieces. Its arrays have a row for each."""
+
+    @classmethod
+    def of(cls, whole: Embedding, shortlist: Shortlist, source_BxS: jax.Array) -> "Shortlisted":
+        rows_Bx1 = jnp.arange(len(source_BxS))[:, None]
+        frequent_BxF = jnp.tile(shortlist.frequent_F, (len(source_BxS), 1))
+        lexical_BxC = shortlist.lexical_VxC[source_BxS].reshape(len(source_BxS), -1)
+        ids_BxV = jnp.hstack([frequent_BxF, lexical_BxC])
+        column_V = jnp.arange(ids_BxV.shape[1])
+        first = jnp.full((len(source_BxS), len(whole.table_VxD)), len(column_V))
+        is_first_BxV = first.at[rows_Bx1, ids_BxV].min(column_V)[rows_Bx1, ids_BxV] == column_V
+        return cls(whole.table_VxD, whole.output_VxD, ids_BxV, is_first_BxV)
+
+    def logits(self, states: jax.Array) -> jax.Array:
+        assert self.ids_V is not None and self.share_V is not None
+        by_sentence = states.reshape(len(self.ids_V), -1, states.shape[-1])
+        logits = against_own_rows(by_sentence, self.output_VxD, self.ids_V)
+        return jnp.where(self.share_V[:, None], logits, IMPOSSIBLE).reshape(*states.shape[:-1], -1)
+
+    def normaliser(self, states: jax.Array) -> jax.Array:
+        return jax.nn.logsumexp(self.logits(states), -1)
+
+    def ids(self, columns: jax.Array) -> jax.Array:
+        assert self.ids_V is not None
+        by_sentence = columns.reshape(len(self.ids_V), -1)
+        return jnp.take_along_axis(self.ids_V, by_sentence, 1).reshape(columns.shape)
 
 
 def sinusoids(length: int, width: int) -> jax.Array:

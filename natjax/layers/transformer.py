@@ -6,17 +6,19 @@ Weights are stacked over layers, so a stack traces one layer and passes few arra
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from natjax.errors import require, require_fraction, require_positive
+from natjax.errors import MISFIT, require, require_fraction, require_positive
 from natjax.layers.products import dense
 from natjax.spec import operational, part
 from natjax.structs import IMPOSSIBLE, Params, Source
+
+NORM_EPSILON = 1e-6
 
 
 class KeysValues(NamedTuple):
@@ -29,7 +31,7 @@ Extend = Callable[[Cache, jax.Array, jax.Array], tuple[jax.Array, Cache]]
 
 
 def rms_norm(x: jax.Array, gain: jax.Array | float) -> jax.Array:
-    return x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + 1e-6) * gain
+    return x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + NORM_EPSILON) * gain
 
 
 def dropout(x: jax.Array, rate: float, key: jax.Array | None) -> jax.Array:
@@ -156,6 +158,9 @@ class Block:
         return x_NxTxD.reshape(*x_NxTxD.shape[:2], self.heads, -1).swapaxes(1, 2)
 
 
+_traced_once = jax.jit(lambda block, *arguments: block(*arguments), static_argnums=0)
+
+
 @part
 class Stack(nn.Module):
     """Blocks and a closing norm. Dropout is on exactly when a `dropout` key is given."""
@@ -168,9 +173,13 @@ class Stack(nn.Module):
         super().__post_init__()
 
     @nn.compact
-    def _weights(self, source: Source | None) -> tuple[Params, jax.Array]:
-        source_width = None if source is None else source.memory_BxSxD.shape[-1]
-        blocks = self.param("blocks", self.block.weights, self.layers, source_width)
+    def _weights(self, source: Source | None) -> tuple[Any, jax.Array]:
+        """The blocks' weights, stacked or as `for_decoding` sets them apart; and the gain."""
+        if blocks := self.get_variable("params", "layers"):
+            require(len(blocks) == self.layers, MISFIT)
+        else:
+            source_width = None if source is None else source.memory_BxSxD.shape[-1]
+            blocks = self.param("blocks", self.block.weights, self.layers, source_width)
         return blocks, self.param("norm", nn.initializers.ones, self.block.width)
 
     def __call__(
@@ -178,6 +187,11 @@ class Stack(nn.Module):
     ) -> jax.Array:
         """`visible[n, t, s]` lets position t see s; its first two axes may have size 1."""
         blocks, gain = self._weights(source)
+        if isinstance(blocks, tuple):
+            for w in blocks:
+                x_NxTxD = _traced_once(self.block, w, x_NxTxD, visible_NxTxT, source)
+            return rms_norm(x_NxTxD, gain)
+
         keys = None
         if self.has_rng("dropout"):
             keys = jax.random.split(self.make_rng("dropout"), self.layers + 1)
@@ -192,8 +206,9 @@ class Stack(nn.Module):
         return rms_norm(jax.lax.scan(layer, x_NxTxD, (blocks, keys), unroll=unroll)[0], gain)
 
     def _unstacked(self, source: Source) -> tuple[list[Params], list[KeysValues], jax.Array]:
-        blocks, gain = self._weights(source)
-        layers = [{name: w[i] for name, w in blocks.items()} for i in range(self.layers)]
+        layers, gain = self._weights(source)
+        if not isinstance(layers, tuple):
+            layers = [{name: w[i] for name, w in layers.items()} for i in range(self.layers)]
         return layers, [self.block.memory(w, source) for w in layers], gain
 
     def reader(self, source: Source) -> Callable[[jax.Array, jax.Array], jax.Array]:

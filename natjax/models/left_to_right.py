@@ -34,12 +34,12 @@ class LeftToRight(Decoder):
     def start(
         self, embedding: Embedding, source: Source, rows: int, length: int
     ) -> tuple[Cache, Step]:
-        """The empty cache and the step function that a search runs on."""
+        """The empty cache and the step function that a search runs on, in the logits' columns."""
         empty, extend = self.start_blocks(embedding, source, rows, length)
         head = self.head
 
         def step(cache: Cache, previous_N: jax.Array, t: jax.Array) -> tuple[jax.Array, Cache]:
-            states, cache = extend(cache, previous_N[:, None], jnp.full(rows, t))
+            states, cache = extend(cache, embedding.ids(previous_N)[:, None], jnp.full(rows, t))
             return head.log_probs(embedding, states[:, 0]), cache
 
         return empty, step

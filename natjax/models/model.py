@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from natjax.data.tagger import Tagger
 from natjax.errors import require
 from natjax.heads.base import Head
-from natjax.layers.embedding import Embedding
+from natjax.layers.embedding import Embedding, Shortlisted
 from natjax.layers.transformer import Stack
 from natjax.spec import children, part
 from natjax.structs import PAD, Batch, Facts, Output, Params, Source, Terms, differs_from_last
@@ -103,6 +103,11 @@ class Model(nn.Module):
 
     def encode(self, ids_BxS: jax.Array) -> Source:
         return self.encoder(self.shared, ids_BxS)
+
+    def shortlisted(self, source: Source) -> Embedding:
+        """What a search writes with: `shared`, narrowed if the weights came with a shortlist."""
+        shortlist = self.get_variable("params", "shortlist")
+        return Shortlisted.of(self.shared, shortlist, source.ids_BxS) if shortlist else self.shared
 
     def score(self, source_BxS: jax.Array, target_NxT: jax.Array) -> jax.Array:
         return self.decoder.score(self.shared, self.encode(source_BxS), target_NxT)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from natjax.data.corpus import text_digest
 from natjax.errors import require, require_positive
 from natjax.models.model import Model
-from natjax.pipeline.stages import Distill, DistillMore, Evaluate, Tag, Tokenize, Train
+from natjax.pipeline.stages import Distill, DistillMore, Evaluate, Narrow, Tag, Tokenize, Train
 from natjax.search.base import Search
 from natjax.training.objectives import Objective
 from natjax.training.schedule import Schedule
@@ -19,6 +19,7 @@ class Tuning:
     objective: Objective
     length: float  # as a share of the first stage's
     rate: float  # likewise
+    raw: bool = False  # on the corpus's own targets, even after distilled ones
 
     def __post_init__(self) -> None:
         require_positive(self, "length", "rate")
@@ -82,6 +83,7 @@ class Experiment:
         return replace(
             first,
             schedule=tuning.schedule(self.schedule),
+            distilled=None if tuning.raw else distilled,
             start=None,
             inherit_decoder=False,
             tuned=first,
@@ -109,7 +111,13 @@ class Experiment:
         }
         return [
             Evaluate(
-                trained, search, teacher if search.needs_teacher else None, digest, split, name
+                trained,
+                search,
+                teacher if search.needs_teacher else None,
+                digest,
+                split,
+                name,
+                Narrow.of(trained),
             )
             for split, digest in (digests or {"val": None}).items()
             for name, search in self.usable_searches().items()

@@ -18,7 +18,7 @@ from natjax.pipeline.cache import Cache, Stage, in_order
 from natjax.pipeline.catalogue import find, shipped
 from natjax.pipeline.experiment import Experiment
 from natjax.pipeline.sizes import SIZES, Size
-from natjax.pipeline.stages import Tokenize
+from natjax.pipeline.stages import Narrow, Tokenize
 from natjax.training.schedule import Schedule
 
 Definition = Callable[[Tokenize, Size], Experiment]
@@ -153,7 +153,8 @@ class Run:
         teacher = next((stage.load(cache) for stage in teachers if stage), None)
         if teacher and experiment.teacher:
             teacher = dataclasses.replace(teacher, searches=experiment.teacher.usable_searches())
-        trained = experiment.train(self.data).load(cache)
+        stage = experiment.train(self.data)
+        trained = (Narrow.of(stage) or stage).load(cache)
         return dataclasses.replace(trained, searches=experiment.usable_searches(), teacher=teacher)
 
     def publish(self, cache: Cache, out: Path) -> dict[str, Any]:

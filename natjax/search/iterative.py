@@ -72,7 +72,8 @@ class MaskPredict(_Iterative):
     def fill(
         self, model: Model, teacher: Model | None, source: Source, plan: Plan | None, width: int
     ) -> Hypotheses:
-        embedding, head, run = model.shared, model.head, model.decoder.stack.reader(source)
+        embedding, head = model.shortlisted(source), model.head
+        run = model.decoder.stack.reader(source)
         canvas = self._canvas(model, source, plan, width)
         mask = canvas.mask_NxT
 
@@ -102,7 +103,7 @@ class Refine(_Iterative):
     def fill(
         self, model: Model, teacher: Model | None, source: Source, plan: Plan | None, width: int
     ) -> Hypotheses:
-        embedding, decoder, head = model.shared, model.decoder, model.head
+        embedding, decoder, head = model.shortlisted(source), model.decoder, model.head
         canvas, run = self._canvas(model, source, plan, width), decoder.refiner.reader(source)
         mask = canvas.mask_NxT
         Loop = tuple[_Draft, jax.Array, jax.Array]

@@ -48,7 +48,8 @@ class BestLabels(_OverLattice):
         return self.paths
 
     def read(self, model: Model, source: Source, states: jax.Array, mask: jax.Array) -> Hypotheses:
-        best = model.head.best(model.shared, states, min(self.paths, 2), self.length_bias)
+        embedding = model.shortlisted(source)
+        best = model.head.best(embedding, states, min(self.paths, 2), self.length_bias)
         labels, log_probs = (jnp.moveaxis(array, -1, 1) for array in best)
         labels_BxKxL, score_BxK = nearest_alignments(labels, log_probs, mask, self.paths)
         tokens, origin = closed(labels_BxKxL, is_written(labels_BxKxL), jnp.arange(mask.shape[1]))
@@ -85,7 +86,7 @@ class _OverGraph(_OverLattice):
     origins = "vertices"
 
     def read(self, model: Model, source: Source, states: jax.Array, mask: jax.Array) -> Hypotheses:
-        token_BxL, log_prob_BxL = model.head.best(model.shared, states, mask)
+        token_BxL, log_prob_BxL = model.head.best(model.shortlisted(source), states, mask)
         links = model.head.links(states, mask)
         path_BxKxT, score_BxK = self.follow(links, log_prob_BxL, mask, *limits(model, source))
         on_path = jnp.take_along_axis(token_BxL[:, None], path_BxKxT, -1)

@@ -24,8 +24,10 @@ class Greedy(Search):
     ) -> Hypotheses:
         limit_B, most = limits(model, source)
         rows = len(limit_B) * self.candidates
-        cache, step = model.decoder.start(model.shared, source, rows, most)
-        return self.run(step, cache, limit_B, most)
+        embedding = model.shortlisted(source)
+        cache, step = model.decoder.start(embedding, source, rows, most)
+        found = self.run(step, cache, limit_B, most)
+        return found._replace(tokens_BxKxT=embedding.ids(found.tokens_BxKxT))
 
     def run(self, step: Step, state: Any, limit_B: jax.Array, width: int) -> Hypotheses:
         return greedy_search(step, state, limit_B, width)

@@ -57,7 +57,7 @@ class Argmax(Search):
         decoder, embedding = model.decoder, model.shared
         canvas = decoder.latent.expand(embedding, source, plan, width, *self._noise(source))
         states = decoder.states(canvas, source)
-        best_NxT = model.head.predict(embedding, states, decoder.latent.writes_eos)
+        best_NxT = model.head.predict(model.shortlisted(source), states, decoder.latent.writes_eos)
         best_NxT = jnp.where(canvas.written_NxT, best_NxT, PAD)
         log_prob_N = plan.log_prob_BxK.ravel() + model.head.score(embedding, states, best_NxT)
         tokens_NxT = jnp.maximum(best_NxT, EOS)

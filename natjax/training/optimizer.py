@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from natjax.layers.products import is_block_matrix
+from natjax.layers.precision import is_block_matrix
 from natjax.structs import Params
 
 _DIVISIBLE_BY = 1536

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 
 from natjax import spec
-from natjax.layers.products import in_precision
+from natjax.layers.precision import in_precision
 from natjax.layers.transformer import Block
 from natjax.models.model import Model
 from natjax.sharding import layout

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from natjax.heads.softmax import Softmax
-from natjax.layers.products import in_precision
+from natjax.layers.precision import in_precision
 from natjax.layers.transformer import Block, Stack, dropout, with_depth
 from natjax.models.left_to_right import LeftToRight
 from natjax.models.model import Encoder, Model

@@ -12,6 +12,7 @@ from natjax.data.text import write_lines
 from natjax.evaluation import metrics
 from natjax.inference.translator import Translator
 from natjax.pipeline.cache import Cache, Stage
+from natjax.pipeline.stages.shortlist import Narrow
 from natjax.pipeline.stages.train import Train
 from natjax.runtime import hardware
 from natjax.search.base import Search
@@ -19,7 +20,7 @@ from natjax.search.base import Search
 
 @dataclass(frozen=True)
 class Evaluate(Stage):
-    version = 2
+    version = 3
 
     trained: Train
     search: Search
@@ -27,6 +28,7 @@ class Evaluate(Stage):
     digest: str | None  # of the test set; None stands for the validation set
     split: str = field(compare=False)
     search_name: str = field(compare=False)
+    narrowed: Narrow | None = None
     mecab: tuple[str, ...] = field(default_factory=metrics.with_mecab)  # it changes BLEU's tokens
 
     def describe(self) -> str:
@@ -38,7 +40,7 @@ class Evaluate(Stage):
 
     def run(self, folder: Path, cache: Cache) -> None:
         teacher = self.teacher.load(cache) if self.teacher else None
-        model = dataclasses.replace(self.trained.load(cache), teacher=teacher)
+        model = dataclasses.replace((self.narrowed or self.trained).load(cache), teacher=teacher)
         translator, (sources, references) = Translator(model), self.text(cache)
         with progress("translating", len(sources)) as report:
             began = time.perf_counter()
@@ -47,4 +49,5 @@ class Evaluate(Stage):
         write_lines(folder / "translations.txt", translations)
         figures = metrics.quality(sources, translations, references, model.pair, model.is_toy)
         figures |= {"sentences_per_second": len(sources) / seconds, "hardware": hardware()}
+        figures["precision"] = translator.decoding.precision
         (folder / "scores.json").write_text(json.dumps(figures, indent=2) + "\n")

@@ -70,11 +70,23 @@ class Train(Stage):
     def load(self, cache: Cache) -> ModelFolder:
         return ModelFolder.read(cache.path(self))
 
+    def text(self, cache: Cache) -> Encoded:
+        return (self.distilled or self.data).load(cache)
+
+    def validation_pairs(self, cache: Cache) -> tuple[Rows, list[str]]:
+        """Encoded sources and their references."""
+        val = self.data.val(cache)
+        ids = self.data.load(cache).tokenizer.encode(val.sources)
+        chosen = [i for i, row in enumerate(ids) if len(row) <= MAX_PIECES]
+        require(bool(chosen), f"Every validation line is longer than {MAX_PIECES} pieces.")
+        chosen = chosen[:: math.ceil(len(chosen) / _VALIDATION_PAIRS)]
+        return Rows.of([ids[i] for i in chosen]), val.take(chosen).targets
+
     def run(self, folder: Path, cache: Cache) -> None:
         # Orbax and TensorBoard take seconds to import, and only training needs them.
         from natjax.training.loop import Training
 
-        text, schedule = (self.distilled or self.data).load(cache), self.schedule
+        text, schedule = self.text(cache), self.schedule
         tags, labels = self.tags.load(cache) if self.tags else (None, ())
         model = self._fitted(text, labels, cache)
         steps = schedule.steps or schedule.epochs * len(text.targets.ids) / schedule.batch_tokens
@@ -124,12 +136,7 @@ class Train(Stage):
         )
 
     def _validator(self, model: Model, text: Encoded, cache: Cache) -> Callable[[Params], float]:
-        val = self.data.val(cache)
-        ids = text.tokenizer.encode(val.sources)
-        chosen = [i for i, row in enumerate(ids) if len(row) <= MAX_PIECES]
-        require(bool(chosen), f"Every validation line is longer than {MAX_PIECES} pieces.")
-        chosen = chosen[:: math.ceil(len(chosen) / _VALIDATION_PAIRS)]
-        sources, references = Rows.of([ids[i] for i in chosen]), val.take(chosen).targets
+        sources, references = self.validation_pairs(cache)
         decoding = Decoding(model, decoding_precision())
 
         def validate(params: Params) -> float:
