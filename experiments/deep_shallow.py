@@ -6,7 +6,6 @@ docs/results.md.
     make train EXP=deep_shallow DATA=multi30k
 """
 
-
 from natjax.heads.softmax import Softmax
 from natjax.models.left_to_right import LeftToRight
 from natjax.models.model import Encoder, Model

@@ -1,8 +1,8 @@
 """Greedy and beam search, each one compiled loop over a callback. Neither knows any model.
 
 `step(state, previous_N, position)` returns log-probabilities [N, V] and the next state. Every
-array in `state` has the rows on its first axis. A sentence writes at most `limit` tokens, its
-EOS included.
+array in `state` has the rows on its first axis, unless it is `Shared`. A sentence writes at most
+`limit` tokens, its EOS included.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from natjax.structs import BOS, EOS, IMPOSSIBLE, PAD, Hypotheses, highest
+from natjax.structs import BOS, EOS, IMPOSSIBLE, PAD, Hypotheses, Shared, highest
 
 Step = Callable[[Any, jax.Array, jax.Array], tuple[jax.Array, Any]]
 
@@ -23,6 +23,10 @@ class _Loop(NamedTuple):
     live: Hypotheses  # scored by their summed log-probability
     finished: Hypotheses
     open_B: jax.Array
+
+
+def _is_shared(node: Any) -> bool:
+    return isinstance(node, Shared)
 
 
 def _start(state: Any, limit_B: jax.Array, beams: int, width: int) -> _Loop:
@@ -91,7 +95,7 @@ def beam_search(
         open_B = loop.open_B & ~(full_B & beaten_B) & (length < limit_B)
 
         rows_N = (sentences * beams + parent[sentences, kept]).ravel()
-        state = jax.tree.map(lambda leaf: leaf[rows_N], state)
+        state = jax.tree.map(lambda a: a if _is_shared(a) else a[rows_N], state, is_leaf=_is_shared)
         return _Loop(length, state, token[sentences, kept].ravel(), live, finished, open_B)
 
     start = _start(state, limit_B, beams, width)

@@ -115,6 +115,12 @@ class Hypotheses(NamedTuple):
     origin_BxKxT: jax.Array | None = None  # the pass, round or slot that wrote each token
 
 
+class Shared(NamedTuple):
+    """The part of a search's state that a sentence's beams have in common. It is not reordered."""
+
+    arrays: Any
+
+
 def length_mask(length_N: jax.Array, width: int) -> jax.Array:
     return jnp.arange(width) < length_N[..., None]
 

@@ -22,6 +22,7 @@ for _command in (
     translating.score,
     translating.evaluate,
     translating.bench,
+    translating.export,
 ):
     app.command()(_command)
 

@@ -4,6 +4,7 @@ import itertools
 import json
 import signal
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +13,7 @@ from typer import Argument, Option
 import natjax
 from natjax.cli.common import Settings, emit
 from natjax.data.text import decode_blocks, read_blocks, read_parallel, write_lines
-from natjax.errors import require
+from natjax.errors import require, unknown
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model folder.")]
 SourceFile = Annotated[Path, Option(help="Source text, a sentence a line.")]
@@ -20,7 +21,7 @@ SearchName = Annotated[
     str | None, Option(help="One of the model's searches; by default its first.")
 ]
 BatchSize = Annotated[int | None, Option(min=1, help="The most sentences to decode at once.")]
-Precision = Annotated[str | None, Option(help="float32 or bfloat16; by default the device's best.")]
+Precision = Annotated[str | None, Option(help="float32, bfloat16 or int8; by default the fastest.")]
 Code = Annotated[Path | None, Option(help="The Python file that defines the model's own parts.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
@@ -139,16 +140,37 @@ def bench(
     reference: Annotated[Path | None, Option(help="Also score the timed outputs.")] = None,
     search: Annotated[list[str] | None, Option(help="Time only these; repeatable.")] = None,
     sentences: Annotated[int, Option(min=1, help="Time this many lines, evenly spread.")] = 256,
+    bulk: Annotated[
+        int | None, Option(min=1, help="Time this many in batches; by default as many.")
+    ] = None,
     repeats: Annotated[int, Option(min=1, help="Interleaved rounds.")] = 3,
+    ctranslate2: Annotated[bool, Option(help="Time it too, if it is installed.")] = True,
     precision: Precision = None,
     code: Code = None,
     as_json: AsJson = False,
 ) -> None:
-    """Time models side by side, text to text: latency, throughput and compile time."""
-    from natjax.evaluation.bench import benchmark, table
+    """Time models side by side, text to text: latency, throughput, memory and compile time."""
+    from natjax.evaluation.bench import Benchmark, table
+    from natjax.evaluation.peer import Peer
 
     sources, *references = read_parallel(source, *[reference] if reference else [])
-    translators = {str(path): natjax.load(path, code=code, precision=precision) for path in models}
-    wanted = references[0] if references else None
-    report = benchmark(translators, sources, wanted, search or (), sentences, repeats)
+    timing = Benchmark(sentences, bulk, repeats, search or (), peer=Peer if ctranslate2 else None)
+    opens = {
+        str(path): partial(natjax.load, path, code=code, precision=precision) for path in models
+    }
+    report = timing.run(dict(opens), sources, *references)
     emit([json.dumps(report)] if as_json else table(report))
+
+
+def export(
+    model: ModelPath,
+    to: Annotated[str, Option(help="The format: ctranslate2.")],
+    out: Annotated[Path, Option(help="The folder to write.")],
+) -> None:
+    """Convert an autoregressive model for another engine."""
+    if to != "ctranslate2":
+        raise unknown("format", to, ["ctranslate2"])
+    from natjax.inference.export import to_ctranslate2
+    from natjax.inference.folder import ModelFolder
+
+    to_ctranslate2(ModelFolder.read(model), out)

@@ -1,22 +1,28 @@
 """The decode benchmark: text in to text out, every system interleaved in one run.
 
-A system is a model with one of its searches. All of them see the same sentences, width buckets
-and precision. Every shape is warmed up first, and its compile time is reported apart.
+All systems see the same sentences. Every shape is warmed up first, and its compile time is
+reported apart.
 """
 
 import importlib.metadata
-import time
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import tempfile
+import timeit
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
 from natjax.console import columns, progress
+from natjax.data.rows import Rows
 from natjax.errors import require, unknown
-from natjax.evaluation import metrics
+from natjax.evaluation import floor, metrics
+from natjax.evaluation.footprint import peak_megabytes
+from natjax.evaluation.peer import Peer
+from natjax.evaluation.systems import OURS, PEER, Open, System, has_peer, peers
 from natjax.inference.translator import Translator
 from natjax.runtime import hardware
 from natjax.search.left_to_right import Greedy
@@ -24,45 +30,84 @@ from natjax.search.left_to_right import Greedy
 _LENGTH_BANDS = (1, 11, 21, 41)  # where each starts, in source pieces
 
 
-@dataclass
-class _System:
-    model: str
-    search: str
-    translator: Translator
-    outputs: list[str] = field(default_factory=list)
-    compile_seconds: float = 0.0
-    # By batch size, then round, then call. At batch 1 each sentence is a call of its own.
-    seconds: dict[int | None, list[Any]] = field(default_factory=lambda: defaultdict(list))
+@dataclass(frozen=True)
+class Benchmark:
+    sentences: int = 256  # that are timed one at a time
+    bulk: int | None = None  # that are timed in batches; by default as many
+    repeats: int = 3
+    searches: Sequence[str] = ()  # by default all of each model's
+    sizes: Sequence[int | None] = ()  # batch sizes besides 1; None is the engine's own choice
+    peer: Callable[..., Peer] | None = Peer  # it joins in where CTranslate2 is installed
+    thorough: bool = True  # also measure floors and peak memory
 
-    def run(self, sources: list[str], batch_size: int | None) -> None:
-        compiled = self.translator.decoding.compile_seconds
-        calls = [[source] for source in sources] if batch_size == 1 else [sources]
-        outputs, seconds = [], []
-        for lines in calls:
-            began = time.perf_counter()
-            outputs += self.translator.translate(lines, self.search, batch_size=batch_size)
-            seconds.append(time.perf_counter() - began)
-        self.seconds[batch_size].append(seconds)
-        self.compile_seconds += self.translator.decoding.compile_seconds - compiled
-        if batch_size == 1:
-            self.outputs = outputs
+    def run(
+        self,
+        models: dict[str, Open],
+        sources: list[str],
+        references: list[str] | None = None,
+    ) -> dict[str, Any]:
+        """Each of `models` opens a `Translator`. To be `thorough`, it does so in any process."""
+        filled = [i for i, source in enumerate(sources) if source.strip()]
+        require(bool(filled), "The source file has no text to time.")
+        few, many = (_spread(filled, n) for n in (self.sentences, self.bulk or self.sentences))
+        alone, bulk = ([sources[i] for i in chosen] for chosen in (few, many))
+        references = references and [references[i] for i in many]
+        sizes = self.sizes or ((16, 64, None) if jax.default_backend() == "cpu" else (256, None))
 
-    def figures(self, sources: list[str], references: list[str] | None) -> dict[str, Any]:
-        translator, folder = self.translator, self.translator.folder
+        systems, packages = self._ours(models), ["jax", "jaxlib", "flax"]
+        with tempfile.TemporaryDirectory() as scratch:
+            if self.peer and has_peer():
+                systems += peers(systems, Path(scratch), self.peer)
+                packages.append(PEER)
+            rounds = [(n, s) for _ in range(1 + self.repeats) for n in (1, *sizes) for s in systems]
+            with progress("timing", len(rounds)) as report:
+                for done, (size, system) in enumerate(rounds, 1):
+                    system.run(alone if size == 1 else bulk, size)
+                    report(done)
+            rows = [self._figures(system, alone, bulk, references) for system in systems]
+        return {
+            "hardware": hardware(),
+            "versions": {name: importlib.metadata.version(name) for name in packages},
+            "sentences": len(alone),
+            "bulk": len(bulk),
+            "repeats": self.repeats,
+            "systems": rows,
+        }
+
+    def _ours(self, models: dict[str, Open]) -> list[System]:
+        translators: dict[str, Translator] = {name: open_() for name, open_ in models.items()}
+        offered = [
+            (name, search) for name, t in translators.items() for search in t.folder.searches
+        ]
+        names = dict.fromkeys(search for _, search in offered)
+        for search in self.searches:
+            if search not in names:
+                raise unknown("search for these models", search, names)
+        return [
+            System(name, search, translators[name], models[name])
+            for name, search in offered
+            if search in (self.searches or names)
+        ]
+
+    def _figures(
+        self, system: System, alone: list[str], bulk: list[str], references: list[str] | None
+    ) -> dict[str, Any]:
+        translator, folder = system.translator, system.translator.folder
         # The first round is the warm-up.
-        timed = {size: np.array(rounds[1:]) for size, rounds in self.seconds.items()}
-        rates = {size: len(sources) / np.median(t.sum(1)) for size, t in timed.items()}
+        timed = {size: np.array(rounds[1:]) for size, rounds in system.seconds.items()}
+        rates = {n: len(system.outputs[n]) / np.median(t.sum(1)) for n, t in timed.items()}
         best, latency_ms = max(rates, key=lambda size: rates[size]), 1000 * timed[1]
-        band = np.digitize([len(ids) - 1 for ids in translator.encode(sources)], _LENGTH_BANDS) - 1
-        search = translator.search(self.search)
-        lines = translator.explain(sources, search, batch_size=best)
+        outputs = system.outputs[max([*rates][1:], key=lambda size: rates[size])]
+        band = np.digitize([len(ids) - 1 for ids in translator.encode(alone)], _LENGTH_BANDS) - 1
+        search = translator.search(system.search)
         figures = {
-            "model": self.model,
-            "search": self.search,
+            "model": system.model,
+            "search": system.search,
+            **system.describe(),
+            "shortlist": system.shortlisted,
             "toy": folder.is_toy,
             "weights": folder.trained.weights,
-            "precision": translator.decoding.precision,
-            "autoregressive_greedy": type(search) is Greedy,
+            "autoregressive_greedy": isinstance(search, Greedy) and search.candidates == 1,
             "latency_ms": {"median": np.median(latency_ms), "p95": np.percentile(latency_ms, 95)},
             "latency_ms_by_length": {
                 f"from {_LENGTH_BANDS[b]}": np.median(latency_ms[:, band == b])
@@ -71,97 +116,82 @@ class _System:
             "sentences_per_second": rates[best],
             "best_batch": best,
             "sentences_per_second_by_batch": rates,
-            "passes": np.mean([sum(part["passes"] for part in line["parts"]) for line in lines]),
-            "compile_seconds": self.compile_seconds,
-            "repeated_words": metrics.repeated_word_rate(self.outputs),
+            "compile_seconds": system.compile_seconds,
+            "repeated_words": metrics.repeated_word_rate(outputs),
         }
         if references is not None:
-            figures |= metrics.quality(
-                sources, self.outputs, references, folder.pair, folder.is_toy
-            )
-            figures["bleu_95"] = metrics.bleu_margin(self.outputs, references, folder.pair[1])
+            figures |= metrics.quality(bulk, outputs, references, folder.pair, folder.is_toy)
+            figures["bleu_95"] = metrics.bleu_margin(outputs, references, folder.pair[1])
+
+        parts = [part for line in translator.explain(alone, search) for part in line["parts"]]
+        figures["passes"] = sum(part["passes"] for part in parts) / len(alone)
+        if self.thorough:
+            figures |= _limits(system, figures, parts, bulk)
         return figures
 
 
-def benchmark(
-    translators: dict[str, Translator],
-    sources: list[str],
-    references: list[str] | None = None,
-    searches: Sequence[str] = (),
-    sentences: int = 256,
-    repeats: int = 3,
-    sizes: Sequence[int | None] = (),
+def _limits(
+    system: System, figures: dict[str, Any], parts: list[dict[str, Any]], bulk: list[str]
 ) -> dict[str, Any]:
-    """Time each model with the named searches that it has, or with all of its own.
+    """The floor where it can be worked out, peak memory, and our speed with no text to handle."""
+    translator, best = system.translator, figures["best_batch"]
+    found: dict[str, Any] = {}
+    search, model = translator.search(system.search), translator.decoding.model
+    if isinstance(search, Greedy) or (figures["passes"] == 1 and search.candidates == 1):
+        source_N = Rows.of(translator.encode([part["source"] for part in parts])).lengths
+        output_N = np.array([part["candidates"][0]["length"] + 1 for part in parts])
+        work = floor.work(
+            translator.folder, source_N, output_N, search.candidates, system.shortlisted
+        )
+        found["floor"] = floor.floor(work, figures["precision"])
+    if figures["engine"] == OURS:
+        ids = Rows.of([row for row in translator.encode(bulk) if len(row) <= model.longest])
+        run = partial(translator.decoding.translate, translator.params, ids, search, best)
+        seconds = min(
+            timeit.repeat(run, number=1, repeat=1 if jax.default_backend() == "cpu" else 3)
+        )
+        found["sentences_per_second_ids_to_ids"] = len(ids) / seconds
+    if jax.default_backend() == "cpu" and system.open_:
+        found["peak_megabytes"] = peak_megabytes(system.open_, bulk[-1000:], system.choice, best)
+    return found
 
-    `sizes` are the batch sizes to try. They start with 1, and None is the translator's own choice.
-    """
-    offered = [(model, search) for model, t in translators.items() for search in t.folder.searches]
-    names = dict.fromkeys(search for _, search in offered)
-    for search in searches:
-        if search not in names:
-            raise unknown("search for these models", search, names)
-    systems = [_System(m, s, translators[m]) for m, s in offered if not searches or s in searches]
 
-    filled = [i for i, source in enumerate(sources) if source.strip()]
-    require(bool(filled), "The source file has no text to time.")
-    count = min(sentences, len(filled))
-    chosen = [filled[i * len(filled) // count] for i in range(count)]
-    sources = [sources[i] for i in chosen]
-    references = references and [references[i] for i in chosen]
-
-    sizes = sizes or ((1, 8, 64) if jax.default_backend() == "cpu" else (1, 64, 256))
-    rounds = [(size, s) for _ in range(1 + repeats) for size in sizes for s in systems]
-    with progress("timing", len(rounds)) as report:
-        for done, (size, system) in enumerate(rounds, 1):
-            system.run(sources, size)
-            report(done)
-    return {
-        "hardware": hardware(),
-        "versions": {name: importlib.metadata.version(name) for name in ("jax", "jaxlib", "flax")},
-        "sentences": count,
-        "repeats": repeats,
-        "systems": [system.figures(sources, references) for system in systems],
-    }
+def _spread(items: list[int], most: int) -> list[int]:
+    count = min(most, len(items))
+    return [items[i * len(items) // count] for i in range(count)]
 
 
 def table(report: dict[str, Any]) -> list[str]:
-    """Speed-ups are against the first autoregressive greedy search, or else the first system."""
+    """Speed-ups are against greedy search, CTranslate2's if it ran, or else the first system."""
     systems = report["systems"]
-    baseline = next((s for s in systems if s["autoregressive_greedy"]), systems[0])
-    rows = [
-        [
-            "model",
-            "search",
-            "median ms",
-            "p95 ms",
-            "speed-up",
-            "sentences/s",
-            "at batch",
-            "passes",
-            "compile s",
-            "BLEU",
-        ]
-    ]
-    for s in systems:
-        latency = s["latency_ms"]
-        rows.append(
-            [
-                s["model"] + (" (toy)" if s["toy"] else ""),
-                s["search"],
-                f"{latency['median']:.1f}",
-                f"{latency['p95']:.1f}",
-                f"{baseline['latency_ms']['median'] / latency['median']:.2f}",
-                f"{s['sentences_per_second']:.0f}",
-                str(s["best_batch"]),
-                f"{s['passes']:.1f}",
-                f"{s['compile_seconds']:.0f}",
-                f"{s['bleu']:.1f} ± {s['bleu_95']:.1f}" if "bleu" in s else "-",
-            ]
-        )
+    baseline = max(systems, key=lambda s: (s["autoregressive_greedy"], s["engine"] == PEER))
+
+    def cells(s: dict[str, Any]) -> dict[str, str]:
+        median, least = s["latency_ms"]["median"], s.get("floor")
+        return {
+            "model": s["model"] + (" (toy)" if s["toy"] else ""),
+            "search": s["search"],
+            "engine": f"{s['engine']} {s['precision']}" + (", shortlist" if s["shortlist"] else ""),
+            "median ms": f"{median:.2f}",
+            "p95 ms": f"{s['latency_ms']['p95']:.2f}",
+            "speed-up": f"{baseline['latency_ms']['median'] / median:.2f}",
+            "sentences/s": f"{s['sentences_per_second']:.0f}",
+            "at batch": str(s["best_batch"] or "own"),
+            "over floor": f"{median / least['latency_ms']:.1f}, "
+            f"{least['sentences_per_second'] / s['sentences_per_second']:.1f}"
+            if least
+            else "-",
+            "passes": f"{s['passes']:.1f}",
+            "compile s": f"{s['compile_seconds']:.0f}",
+            "peak MB": f"{s['peak_megabytes']:.0f}" if s.get("peak_megabytes") else "-",
+            "BLEU": f"{s['bleu']:.2f} ± {s['bleu_95']:.1f}" if "bleu" in s else "-",
+        }
+
     return [
-        *columns(rows),
-        f"Latency is at batch 1; speed-up is over {baseline['model']}, {baseline['search']}.",
-        f"{report['sentences']} sentences, {report['repeats']} rounds, {baseline['precision']}, "
-        f"{report['hardware']}, jax {report['versions']['jax']}.",
+        *columns([[*cells(baseline)], *([*cells(s).values()] for s in systems)]),
+        f"Latency is at batch 1; speed-up is over {baseline['model']}, {baseline['search']}, in "
+        f"{baseline['engine']}. Over floor is for latency and for throughput.",
+        f"{report['sentences']} sentences alone and {report['bulk']} in batches, "
+        f"{report['repeats']} rounds, {report['hardware']}, jax {report['versions']['jax']}.",
+        *([report["note"]] if "note" in report else []),
     ]

@@ -1,12 +1,15 @@
 """A Transformer in CTranslate2's format."""
 
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from natjax import __version__
+from natjax.data.shortlist import Shortlist
+from natjax.data.text import write_lines
 from natjax.errors import UserError, require
 from natjax.inference.decoding import MAX_PIECES
 from natjax.inference.folder import TOKENIZER, ModelFolder
@@ -14,9 +17,10 @@ from natjax.layers.embedding import sinusoids
 from natjax.layers.transformer import NORM_EPSILON, Block
 from natjax.models.left_to_right import LeftToRight
 from natjax.models.model import Encoder, Model
-from natjax.structs import BOS, IMPOSSIBLE, Params
+from natjax.structs import BOS, EOS, IMPOSSIBLE, Params
 
-_FILES = {"model.bin", "config.json", "shared_vocabulary.json", TOKENIZER}
+_CONFIG, _MAP = "config.json", "vmap.txt"
+_FILES = _CONFIG, "model.bin", "shared_vocabulary.json", TOKENIZER, _MAP
 
 
 def is_exportable(model: Model) -> bool:
@@ -34,10 +38,9 @@ def to_ctranslate2(folder: ModelFolder, out: Path) -> None:
         f"This model's decoder is {type(model.decoder).__name__}.",
     )
     require(out.is_dir() or not out.exists(), f"--out {out} is a file. Name a folder.")
-    taken = sorted(name for name in _FILES if (out / name).exists())
+    taken = [name for name in _FILES if (out / name).exists()]
     require(
-        not taken
-        or (len(taken) == len(_FILES) and b'"natjax"' in (out / "config.json").read_bytes()),
+        not taken or (_CONFIG in taken and b'"natjax"' in (out / _CONFIG).read_bytes()),
         f"--out {out} holds {', '.join(taken)} from no natjax export. Name another folder.",
     )
     spec = _spec(model, params, folder.tokenizer.names)
@@ -45,8 +48,23 @@ def to_ctranslate2(folder: ModelFolder, out: Path) -> None:
     with tempfile.TemporaryDirectory(dir=out, prefix=".natjax-") as scratch:
         spec.save(scratch)
         Path(scratch, TOKENIZER).write_bytes(folder.tokenizer.model)
+        if folder.shortlist:
+            write_lines(
+                Path(scratch, _MAP), _vocabulary_map(folder.shortlist, folder.tokenizer.names)
+            )
         for name in _FILES:
-            Path(scratch, name).replace(out / name)
+            if Path(scratch, name).exists():
+                Path(scratch, name).replace(out / name)
+            else:
+                (out / name).unlink(missing_ok=True)
+
+
+def _vocabulary_map(shortlist: Shortlist, pieces: list[str]) -> Iterator[str]:
+    """A source piece, a tab and its candidates. Those of the empty piece are always taken."""
+    rows = shortlist.frequent_F, *shortlist.lexical_VxC
+    for source, row in zip(["", *pieces], rows, strict=True):
+        if candidates := [pieces[i] for i in row if i >= EOS]:
+            yield f"{source}\t{' '.join(candidates)}"
 
 
 def _spec(model: Model, params: Params, pieces: list[str]) -> Any:

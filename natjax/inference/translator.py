@@ -25,7 +25,7 @@ class Translator:
         self.folder, self._asked = folder, precision
         teacher = folder.teacher.trained if folder.teacher else None
         self.decoding = Decoding(folder.trained.model, decoding_precision(precision), teacher)
-        self._params = self.decoding.prepare(folder.trained.params, folder.shortlist)
+        self.params = self.decoding.prepare(folder.trained.params, folder.shortlist)
 
     @classmethod
     def load(
@@ -61,7 +61,7 @@ class Translator:
         search, lines = self._checked(search, batch_size), self._parts(sources)
         parts = Rows.of([*itertools.chain(*lines)])
         results = self.decoding.translate(
-            self._params, parts, search, batch_size, lambda n: report(n * len(lines) // len(parts))
+            self.params, parts, search, batch_size, lambda n: report(n * len(lines) // len(parts))
         )
         texts = iter(self.folder.tokenizer.decode(results))
         return [joined([next(texts) for _ in line], self.folder.pair[1]) for line in lines]
@@ -76,7 +76,7 @@ class Translator:
         """Each source's translation, with the candidates and latents behind each of its parts."""
         search, lines = self._checked(search, batch_size), self._parts(sources)
         parts = Rows.of([*itertools.chain(*lines)])
-        found = iter(self.decoding.candidates(self._params, parts, search, batch_size))
+        found = iter(self.decoding.candidates(self.params, parts, search, batch_size))
         records = []
         for source, line in zip(sources, lines, strict=True):
             explained = [self._explained(ids, next(found), search) for ids in line]
@@ -105,7 +105,7 @@ class Translator:
     def _scoring(self) -> tuple[Decoding, Params]:
         """int8 seldom changes which piece is best but does change a score, so it is not assumed."""
         if self._asked or self.decoding.precision != "int8":
-            return self.decoding, self._params
+            return self.decoding, self.params
         exact = Decoding(self.decoding.model, "float32")
         return exact, exact.prepare(self.folder.trained.params)
 

@@ -142,7 +142,7 @@ class Chunks(Latent):
         rows, width = target_NxT.shape
         start, step = self._start(source, (target_NxT > EOS).sum(-1), width)
         keys_N = for_candidates(source.keys(key), rows)
-        noise = noise_by_position(jax.random.gumbel, keys_N, width, len(self.parse_table[0]))
+        noise = noise_by_position(jax.random.gumbel, keys_N, width, len(self.parse_table.table_VxD))
 
         def draw(carried: tuple[_Parse, jax.Array], t: jax.Array) -> tuple[Any, Any]:
             log_probs, state = step(*carried, t)

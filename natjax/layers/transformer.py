@@ -16,7 +16,7 @@ import numpy as np
 from natjax.errors import MISFIT, require, require_fraction, require_positive
 from natjax.layers.products import dense
 from natjax.spec import operational, part
-from natjax.structs import IMPOSSIBLE, Params, Source
+from natjax.structs import IMPOSSIBLE, Params, Shared, Source
 
 NORM_EPSILON = 1e-6
 
@@ -26,7 +26,13 @@ class KeysValues(NamedTuple):
     values_NxHxTxE: jax.Array
 
 
-Cache = tuple[KeysValues, ...]
+class Cache(NamedTuple):
+    """A sentence's beams write side by side, so that reordering them moves no keys or values."""
+
+    layers: Shared  # each one's `KeysValues`, with a row for each sentence
+    writer_NxL: jax.Array  # the beam that wrote each position of a row's past
+
+
 Extend = Callable[[Cache, jax.Array, jax.Array], tuple[jax.Array, Cache]]
 
 
@@ -111,6 +117,11 @@ class Block:
             x_NxTxD += dropout(read, self.dropout, keys[1])
         return x_NxTxD + dropout(self.transform(w, x_NxTxD), self.dropout, keys[2])
 
+    def finish(self, w: Params, x: jax.Array, memory: KeysValues, source: Source) -> jax.Array:
+        """All that follows self-attention, in decoding."""
+        x += self.read(w, x, memory, source.mask_BxS)
+        return x + self.transform(w, x)
+
     def mix(
         self, w: Params, x_NxTxD: jax.Array, visible_NxTxT: jax.Array, key: jax.Array | None
     ) -> jax.Array:
@@ -175,7 +186,8 @@ class Stack(nn.Module):
     @nn.compact
     def _weights(self, source: Source | None) -> tuple[Any, jax.Array]:
         """The blocks' weights, stacked or as `for_decoding` sets them apart; and the gain."""
-        if blocks := self.get_variable("params", "layers"):
+        blocks: Any = self.get_variable("params", "layers")
+        if blocks:
             require(len(blocks) == self.layers, MISFIT)
         else:
             source_width = None if source is None else source.memory_BxSxD.shape[-1]
@@ -217,9 +229,7 @@ class Stack(nn.Module):
 
         def run(x: jax.Array, visible_NxTxT: jax.Array) -> jax.Array:
             for w, memory in zip(layers, memories, strict=True):
-                x = block.mix(w, x, visible_NxTxT, None)
-                x += block.read(w, x, memory, source.mask_BxS)
-                x += block.transform(w, x)
+                x = block.finish(w, block.mix(w, x, visible_NxTxT, None), memory, source)
             return rms_norm(x, gain)
 
         return run
@@ -232,22 +242,31 @@ class Stack(nn.Module):
         """
         block, (layers, memories, gain) = self.block, self._unstacked(source)
 
+        sentences = len(source.ids_BxS)
+        beams, row_Nx1 = rows // sentences, jnp.arange(rows)[:, None]
+
         def extend(cache: Cache, x: jax.Array, position_N: jax.Array) -> tuple[jax.Array, Cache]:
             position_NxT = position_N[:, None] + jnp.arange(x.shape[1])
-            visible = jnp.arange(length) <= position_NxT[..., None]
-            slots = jnp.arange(rows)[:, None], slice(None), position_NxT
+            writer_NxL = cache.writer_NxL.at[row_Nx1, position_NxT].set(row_Nx1 % beams)
+            is_past_NxTxL = jnp.arange(length) <= position_NxT[..., None]
+            is_own_NxLxK = writer_NxL[..., None] == jnp.arange(beams)
+            visible = is_past_NxTxL[..., None] & is_own_NxLxK[:, None]
+            visible = visible.reshape(sentences, -1, length * beams)
+            slots = row_Nx1 // beams, slice(None), position_NxT * beams + row_Nx1 % beams
             extended = []
-            for w, memory, past in zip(layers, memories, cache, strict=True):
+            for w, memory, past in zip(layers, memories, cache.layers.arrays, strict=True):
                 queries, new = block.project(w, x)
                 own = jax.tree.map(lambda a, b: a.at[slots].set(b.swapaxes(1, 2)), past, new)
-                x += dense(block.attend(queries, own, visible), w["self_out"])
-                x += block.read(w, x, memory, source.mask_BxS)
-                x += block.transform(w, x)
+                attended = block.attend(queries.reshape(sentences, -1, block.width), own, visible)
+                x = block.finish(
+                    w, x + dense(attended, w["self_out"]).reshape(x.shape), memory, source
+                )
                 extended.append(own)
-            return rms_norm(x, gain), tuple(extended)
+            return rms_norm(x, gain), Cache(Shared(tuple(extended)), writer_NxL)
 
-        empty = jnp.zeros((rows, block.heads, length, block.width // block.heads), gain.dtype)
-        return (KeysValues(empty, empty),) * self.layers, extend
+        shape = sentences, block.heads, length * beams, block.width // block.heads
+        empty = KeysValues(*[jnp.zeros(shape, gain.dtype)] * 2)
+        return Cache(Shared((empty,) * self.layers), jnp.zeros((rows, length), int)), extend
 
 
 def with_depth(weights: Params, layers: int) -> Params:

@@ -106,7 +106,7 @@ class Model(nn.Module):
 
     def shortlisted(self, source: Source) -> Embedding:
         """What a search writes with: `shared`, narrowed if the weights came with a shortlist."""
-        shortlist = self.get_variable("params", "shortlist")
+        shortlist: Any = self.get_variable("params", "shortlist")
         return Shortlisted.of(self.shared, shortlist, source.ids_BxS) if shortlist else self.shared
 
     def score(self, source_BxS: jax.Array, target_NxT: jax.Array) -> jax.Array:

@@ -1,9 +1,9 @@
 import typer
 
 from natjax import cli
-from natjax.reports import decoding, device, recipes, scale
+from natjax.reports import decoding, device, recipes, scale, training
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-for command in (decoding.bench, device.device, recipes.recipes, scale.scale):
+for command in (decoding.bench, device.device, recipes.recipes, scale.scale, training.train_speed):
     app.command()(command)
 cli.main(app)

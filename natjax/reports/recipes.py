@@ -48,7 +48,7 @@ def recipes(
             traced = train_step.trace(*arguments)
             needs = traced.lower().compile().memory_analysis()
             assert needs and schedule.steps, "a recipe states its length in steps"
-            step = _operations(traced.jaxpr.jaxpr) * devices / 1e12
+            step = operations(traced.jaxpr.jaxpr) * devices / 1e12
             rows.append(
                 [
                     outcome.label,
@@ -100,7 +100,7 @@ def abstract_step(
     )
 
 
-def _operations(jaxpr: core.Jaxpr) -> float:
+def operations(jaxpr: core.Jaxpr) -> float:
     """Those of the matrix products. The compiler's own count takes a loop's body only once."""
     count = 0.0
     for equation in jaxpr.eqns:
@@ -108,6 +108,6 @@ def _operations(jaxpr: core.Jaxpr) -> float:
             left, result = (v.aval.shape for v in (equation.invars[0], equation.outvars[0]))  # type: ignore[attr-defined]
             summed = equation.params["dimension_numbers"][0][0]
             count += 2 * math.prod(result) * math.prod(left[axis] for axis in summed)
-        inner = sum(map(_operations, core.jaxprs_in_params(equation.params)))
+        inner = sum(map(operations, core.jaxprs_in_params(equation.params)))
         count += inner * (equation.params["length"] if equation.primitive.name == "scan" else 1)
     return count
