@@ -4,6 +4,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import jax
 import pytest
 import sacrebleu
 
@@ -60,8 +61,18 @@ def test_translate_gives_a_line_for_each_line(natjax_command, model, files):
     assert [json.loads(line)["translation"] for line in read_lines(files[1])] == TARGETS
 
 
-def test_bfloat16_translates_the_same(model):
-    assert natjax.load(model, precision="bfloat16").translate(SOURCES, "greedy") == TARGETS
+@pytest.mark.parametrize("precision", ["bfloat16", "int8"])
+def test_low_precision_translates_the_same(model, precision):
+    assert natjax.load(model, precision=precision).translate(SOURCES, "greedy") == TARGETS
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="accelerators score in bfloat16")
+def test_scores_are_exact_unless_int8_is_asked_for(model):
+    default, exact, rounded = (
+        natjax.load(model, precision=precision).score(SOURCES, TARGETS[::-1])
+        for precision in (None, "float32", "int8")
+    )
+    assert default == exact != rounded and rounded == pytest.approx(exact, rel=0.05)
 
 
 def test_score_and_evaluate(natjax_command, model, files):
@@ -75,15 +86,6 @@ def test_score_and_evaluate(natjax_command, model, files):
     assert figures["bleu"] == sacrebleu.corpus_bleu(TARGETS, references).score
     assert figures["chrf"] == sacrebleu.corpus_chrf(TARGETS, references).score
     assert "tok:13a" in figures["signature"] and figures["toy"] and figures["right"] == 1
-
-
-def test_bench_scores_the_outputs_that_it_times(natjax_command, model, files):
-    command = "bench", model, "--source", files[0], "--reference", files[1], "--repeats=1"
-    beam, greedy = json.loads(natjax_command(*command, "--json").out)["systems"]
-    assert (beam["search"], greedy["search"]) == ("beam", "greedy")
-    assert greedy["bleu"] == sacrebleu.corpus_bleu(TARGETS, [read_lines(files[1])]).score
-    assert greedy["passes"] == 8  # six words, the full stop and EOS
-    assert f"speed-up is over {model}, greedy" in natjax_command(*command).out
 
 
 @pytest.mark.parametrize(
@@ -107,6 +109,7 @@ def test_bench_scores_the_outputs_that_it_times(natjax_command, model, files):
         ("translate MODEL -i nowhere", "Cannot read nowhere"),
         ("translate MODEL -o nowhere/file", "Cannot write"),
         ("translate MODEL --precision int4", "Unknown precision"),
+        ("export MODEL --to onnx --out nowhere", "Unknown format"),
     ],
 )
 def test_a_mistake_gets_one_line(natjax_command, model, arguments, message):

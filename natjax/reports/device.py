@@ -20,8 +20,8 @@ from natjax.data.text import write_lines
 from natjax.errors import require
 from natjax.evaluation.bench import table
 
-# Of the report's seconds, this share is for tests and training; the benchmark has the rest.
-_TRAINING_SHARE = 0.65
+# Of the report's seconds, this share is for tests and training; the benchmarks have the rest.
+_TRAINING_SHARE = 0.45
 _DESCRIBE_DEVICE = (
     "import jax, json; from natjax.runtime import hardware; "
     "print(json.dumps({'backend': jax.default_backend(), 'hardware': hardware(), "
@@ -33,11 +33,14 @@ def device(
     data: str = "multi30k",
     pair: str = "de-en",
     size: str = "tiny",
+    base_data: Annotated[
+        str | None, typer.Option(help="News-like text for timing `base`; by default --data.")
+    ] = None,
     steps: Annotated[int | None, typer.Option(help="Default: in full, or 50 on a CPU.")] = None,
-    seconds: Annotated[int, typer.Option(help="Whatever still runs by then is stopped.")] = 460,
+    seconds: Annotated[int, typer.Option(help="Whatever still runs by then is stopped.")] = 560,
     out: Path = Path("device-report.json"),
 ) -> None:
-    """Run the device tests, two trainings and the benchmark, and write one results file.
+    """Run the device tests, two trainings and the benchmarks, and write one results file.
 
     Each is a process of its own, so this one never holds the accelerator, and a part that fails
     or overruns is recorded while the others go on.
@@ -65,6 +68,22 @@ def device(
             ending = {"status": "out of time"}
         report[name] = ending | {"seconds": round(time.monotonic() - started)}
         return output
+
+    def time_base() -> None:
+        reports = "-m", "natjax.reports"
+        step = "train-speed", "--size=base", "--vocabulary=32000", "--width=32"
+        decoding = (
+            "bench",
+            "--random-weights",
+            "--size=base",
+            "--set=data.vocabulary=32000",
+            "--json",
+        )
+        text = f"--data={base_data or data}", f"--pair={pair}", "--sentences=64", "--bulk=3000"
+        systems = "--experiments=transformer,fast,flowseq", "--batch-size=1024", "--repeats=2"
+        for name, arguments in [("base_training", step), ("base", (*decoding, *text, *systems))]:
+            if figures := part(name, 1, *reports, *arguments):
+                report[name] |= json.loads(figures)
 
     corpus = open_corpus(data, pair)
     sources, references = next(iter(corpus.tests.values()), corpus.val)
@@ -104,6 +123,9 @@ def device(
         if timings := part("bench", 1, "-m", "natjax", "bench", *models, *options):
             report["bench"] |= json.loads(timings.replace(json.dumps(scratch + os.sep)[1:-1], ""))
             emit(table(report["bench"]))
+
+    if machine.get("backend") != "cpu":
+        time_base()
 
     out.write_text(json.dumps(report, indent=2) + "\n")
     parts = {name: entry["status"] for name, entry in report.items() if isinstance(entry, dict)}

@@ -38,7 +38,7 @@ def test_a_damaged_file_is_noticed(folder, name, damage):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format": 2', '"format": 99', "Upgrade natjax"),
+        ('"format": 3', '"format": 99', "Upgrade natjax"),
         ('"layers": 2', '"layers": 3', "weights do not fit"),
         ('"Softmax"', '"os.system"', "not one of natjax's"),
     ],
@@ -105,7 +105,7 @@ def test_publishing_keeps_the_users_files_even_under_our_names(folder):
         publish(taught, METRICS, folder)
 
 
-RELEASES = {1: "408016d"}
+RELEASES = {1: "408016d", 2: "59a1e8b"}
 WRITE = """
 import json, sys, jax, numpy as np, natjax
 from pathlib import Path
@@ -150,7 +150,7 @@ def test_a_folder_written_by_a_release_opens_and_translates_as_it_did(tmp_path, 
     assert Path(writer).is_relative_to(tmp_path)
     assert json.loads((tmp_path / "model" / "model.json").read_text())["format"] == number
 
-    translator = natjax.load(tmp_path / "model")
+    translator = natjax.load(tmp_path / "model", precision="float32")
     assert [*translator.folder.searches] == ["argmax", "npd", "iwd"] and translations[0]
     assert translator.translate(lines, "npd") == translations
     np.testing.assert_allclose(translator.score(lines, lines), scores, rtol=1e-4)
