@@ -8,8 +8,9 @@ Ma, Zhou, Li, Neubig and Hovy 2019, arXiv:1909.02480. Scores and costs are in do
 from natjax.heads.softmax import Softmax
 from natjax.latents.flow import Flow, Posterior
 from natjax.latents.length import Length
+from natjax.layers.block import Block
 from natjax.layers.flow import Prior
-from natjax.layers.transformer import Block, Stack
+from natjax.layers.transformer import Stack
 from natjax.models.model import Encoder, Model
 from natjax.models.parallel import Parallel
 from natjax.pipeline.experiment import Experiment

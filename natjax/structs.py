@@ -141,7 +141,7 @@ def highest(scores: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
     """`top_k` of a long axis. On a CPU only a maximum is vectorised, so it finds the runs first."""
     *rows, columns = scores.shape
     run = max(size for size in range(1, 129) if columns % size == 0)
-    if columns <= run * count:
+    if not 0 < run * count < columns:
         return jax.lax.top_k(scores, count)
     runs = scores.reshape(*rows, -1, run)
     best = jax.lax.top_k(runs.max(-1), count)[1]

@@ -18,7 +18,7 @@ import json, sys, jax, natjax, natjax.data.toy
 from natjax import sharding
 from natjax.data.batching import Batches, Share
 from natjax.data.rows import Rows
-from natjax.layers.transformer import Block
+from natjax.layers.block import Block
 from natjax.training import step
 from natjax.training.schedule import Memory
 

@@ -9,7 +9,7 @@ docs/accelerators.md has their computed memory and time.
 from dataclasses import replace
 
 from natjax import spec
-from natjax.layers.transformer import Block
+from natjax.layers.block import Block
 from natjax.pipeline.experiment import Experiment
 from natjax.pipeline.runner import Definition
 from natjax.pipeline.sizes import Size

@@ -138,7 +138,9 @@ def bench(
     models: Annotated[list[Path], Argument(metavar="MODEL...", help="Model folders.")],
     source: SourceFile,
     reference: Annotated[Path | None, Option(help="Also score the timed outputs.")] = None,
-    search: Annotated[list[str] | None, Option(help="Time only these; repeatable.")] = None,
+    search: Annotated[
+        list[str] | None, Option(help="Time only this NAME or MODEL:NAME; repeatable.")
+    ] = None,
     sentences: Annotated[int, Option(min=1, help="Time this many lines, evenly spread.")] = 256,
     bulk: Annotated[
         int | None, Option(min=1, help="Time this many in batches; by default as many.")

@@ -35,7 +35,7 @@ class Benchmark:
     sentences: int = 256  # that are timed one at a time
     bulk: int | None = None  # that are timed in batches; by default as many
     repeats: int = 3
-    searches: Sequence[str] = ()  # by default all of each model's
+    searches: Sequence[str] = ()  # each NAME or MODEL:NAME; by default all
     sizes: Sequence[int | None] = ()  # batch sizes besides 1; None is the engine's own choice
     peer: Callable[..., Peer] | None = Peer  # it joins in where CTranslate2 is installed
     thorough: bool = True  # also measure floors and peak memory
@@ -81,12 +81,12 @@ class Benchmark:
         ]
         names = dict.fromkeys(search for _, search in offered)
         for search in self.searches:
-            if search not in names:
+            if search not in (*names, *map(":".join, offered)):
                 raise unknown("search for these models", search, names)
         return [
             System(name, search, translators[name], models[name])
             for name, search in offered
-            if search in (self.searches or names)
+            if {search, f"{name}:{search}"} & {*(self.searches or names)}
         ]
 
     def _figures(
@@ -133,7 +133,7 @@ class Benchmark:
 def _limits(
     system: System, figures: dict[str, Any], parts: list[dict[str, Any]], bulk: list[str]
 ) -> dict[str, Any]:
-    """The floor where it can be worked out, peak memory, and our speed with no text to handle."""
+    """The floor where it is known; on a CPU peak memory, and elsewhere the speed without text."""
     translator, best = system.translator, figures["best_batch"]
     found: dict[str, Any] = {}
     search, model = translator.search(system.search), translator.decoding.model
@@ -144,15 +144,12 @@ def _limits(
             translator.folder, source_N, output_N, search.candidates, system.shortlisted
         )
         found["floor"] = floor.floor(work, figures["precision"])
-    if figures["engine"] == OURS:
+    if jax.default_backend() == "cpu" and system.open_:
+        found["peak_megabytes"] = peak_megabytes(system.open_, bulk[:256], system.choice, best)
+    elif figures["engine"] == OURS:
         ids = Rows.of([row for row in translator.encode(bulk) if len(row) <= model.longest])
         run = partial(translator.decoding.translate, translator.params, ids, search, best)
-        seconds = min(
-            timeit.repeat(run, number=1, repeat=1 if jax.default_backend() == "cpu" else 3)
-        )
-        found["sentences_per_second_ids_to_ids"] = len(ids) / seconds
-    if jax.default_backend() == "cpu" and system.open_:
-        found["peak_megabytes"] = peak_megabytes(system.open_, bulk[-1000:], system.choice, best)
+        found["sentences_per_second_ids_to_ids"] = len(ids) / min(timeit.repeat(run, number=1))
     return found
 
 

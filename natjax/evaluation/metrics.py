@@ -6,9 +6,10 @@ import itertools
 import json
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import sacrebleu
+from sacrebleu.significance import PairedTest
 
 from natjax.console import say
 from natjax.data import toy
@@ -66,6 +67,20 @@ def bleu_margin(translations: Lines, references: Lines, language: str) -> float:
     score = metric.corpus_score(translations, [references], n_bootstrap=1000)
     fields = json.loads(score.format(signature=str(metric.get_signature()), is_json=True))
     return float(fields.get("confidence_var", 0))  # absent when every resample scores 0
+
+
+def paired_gain(
+    translations: Lines, baseline: Lines, references: Lines, language: str
+) -> dict[str, float]:
+    """The gain in BLEU, and its p-value by sacreBLEU's paired bootstrap of 1,000 resamples."""
+    systems = [("baseline", baseline), ("ours", translations)]
+    test = PairedTest(systems, {"BLEU": _bleu(references, language)}, [references], "bs", 1000)
+    theirs, ours = cast(list[Any], test()[1]["BLEU"])
+    # With no difference at all, sacreBLEU's count of larger ones is zero too.
+    return {
+        "gain": ours.score - theirs.score,
+        "p": float(ours.p_value) if ours.score != theirs.score else 1.0,
+    }
 
 
 def repeated_word_rate(lines: Lines) -> float:

@@ -13,8 +13,8 @@ from natjax.data.text import write_lines
 from natjax.errors import UserError, require
 from natjax.inference.decoding import MAX_PIECES
 from natjax.inference.folder import TOKENIZER, ModelFolder
+from natjax.layers.block import NORM_EPSILON, Block
 from natjax.layers.embedding import sinusoids
-from natjax.layers.transformer import NORM_EPSILON, Block
 from natjax.models.left_to_right import LeftToRight
 from natjax.models.model import Encoder, Model
 from natjax.structs import BOS, EOS, IMPOSSIBLE, Params

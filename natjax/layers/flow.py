@@ -18,8 +18,8 @@ import jax
 import jax.numpy as jnp
 
 from natjax.errors import require
+from natjax.layers.block import Block, rms_norm
 from natjax.layers.products import dense
-from natjax.layers.transformer import Block, rms_norm
 from natjax.spec import part
 from natjax.structs import Canvas, Params, Source
 

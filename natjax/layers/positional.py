@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 
+from natjax.layers.block import Block, dropout, rms_norm
 from natjax.layers.embedding import sinusoids
 from natjax.layers.products import dense
-from natjax.layers.transformer import Block, dropout, rms_norm
 from natjax.spec import part
 from natjax.structs import Params
 
@@ -40,7 +40,7 @@ class PositionalBlock(Block):
         """Attention weights, [N, H, T, T], whose queries and keys are position encodings."""
         positions_1xTxD = sinusoids(visible_NxTxT.shape[-1], self.width)[None]
         queries, keys = jnp.split(dense(positions_1xTxD, w["position_qk"]), 2, -1)
-        return self.attention(queries, self.by_head(keys), visible_NxTxT)
+        return jax.nn.softmax(self.logits(queries, self.by_head(keys), visible_NxTxT))
 
     def without_diagonal(self, visible_NxTxT: jax.Array) -> jax.Array:
         """A lone slot keeps itself in view, since it would otherwise attend to padding."""

@@ -1,11 +1,9 @@
-"""The Transformer stack (Vaswani et al. 2017, arXiv:1706.03762).
+"""A stack of Transformer layers, run over a whole sequence or from left to right.
 
-Pre-norm with RMS normalisation, ReLU and no biases, all of which CTranslate2's format can hold.
-Weights are stacked over layers, so a stack traces one layer and passes few arrays.
+Weights are stacked over layers, so training traces one layer and passes few arrays.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -13,17 +11,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from natjax.errors import MISFIT, require, require_fraction, require_positive
+from natjax.errors import MISFIT, require, require_positive
+from natjax.layers.block import Block, KeysValues, Trace, dropout, rms_norm
 from natjax.layers.products import dense
-from natjax.spec import operational, part
-from natjax.structs import IMPOSSIBLE, Params, Shared, Source
-
-NORM_EPSILON = 1e-6
-
-
-class KeysValues(NamedTuple):
-    keys_NxHxTxE: jax.Array
-    values_NxHxTxE: jax.Array
+from natjax.spec import part
+from natjax.structs import Params, Shared, Source
 
 
 class Cache(NamedTuple):
@@ -36,140 +28,8 @@ class Cache(NamedTuple):
 Extend = Callable[[Cache, jax.Array, jax.Array], tuple[jax.Array, Cache]]
 
 
-def rms_norm(x: jax.Array, gain: jax.Array | float) -> jax.Array:
-    return x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + NORM_EPSILON) * gain
-
-
-def dropout(x: jax.Array, rate: float, key: jax.Array | None) -> jax.Array:
-    """Dropout on a random byte per entry, since drawing a whole word each slows a CPU step."""
-    if key is None or rate == 0:
-        return x
-    words = jax.random.bits(key, (*x.shape[:-1], x.shape[-1] // 4), jnp.uint32)
-    threshold = min(round(rate * 256), 255)
-    keep = jax.lax.bitcast_convert_type(words, jnp.uint8).reshape(x.shape) >= threshold
-    return jnp.where(keep, x * (256 / (256 - threshold)), 0)
-
-
-@part
-@dataclass(frozen=True)
-class Block:
-    """One layer: self-attention, attention to the source if there is one, and feed-forward."""
-
-    width: int
-    feed_forward: int
-    heads: int
-    dropout: float = 0.0
-    rematerialize: bool = operational(False)  # the training step sets it, from `Memory`
-
-    def __post_init__(self) -> None:
-        require_positive(self, "width", "feed_forward", "heads")
-        require_fraction(self, "dropout")
-        require(
-            self.width % self.heads == 0 and self.width % 4 == 0,
-            f"Block.width must be a multiple of 4 and of heads ({self.heads}), not {self.width}.",
-        )
-
-    def shapes(self, source_width: int | None) -> dict[str, tuple[int, ...]]:
-        """One layer's matrices and norm gains."""
-        d, f = self.width, self.feed_forward
-        own = {"self_qkv": (d, 3 * d), "self_out": (d, d), "ffn_in": (d, f), "ffn_out": (f, d)}
-        shapes: dict[str, tuple[int, ...]] = {**own, "self_norm": (d,), "ffn_norm": (d,)}
-        if source_width:
-            cross = {"cross_q": (d, d), "cross_kv": (source_width, 2 * d), "cross_out": (d, d)}
-            shapes |= {**cross, "cross_norm": (d,)}
-        return shapes
-
-    def weights(self, key: jax.Array, layers: int, source_width: int | None) -> Params:
-        """Fresh weights for `layers` blocks. Those that write to the residual start small."""
-        shapes = self.shapes(source_width)
-        matrices = {name: shape for name, shape in shapes.items() if len(shape) == 2}
-        # One draw for all matrices: each separate one would be compiled anew.
-        noise = jax.random.normal(key, (layers, sum(m * n for m, n in matrices.values())))
-        weights = {name: jnp.ones((layers, self.width)) for name in shapes if name not in matrices}
-        for name, (m, n) in matrices.items():
-            scale = m**-0.5 * (0.3 if name.endswith("_out") else 1)
-            weights[name], noise = scale * noise[:, : m * n].reshape(-1, m, n), noise[:, m * n :]
-        return weights
-
-    def __call__(
-        self,
-        w: Params,
-        x_NxTxD: jax.Array,
-        visible_NxTxT: jax.Array,
-        source: Source | None,
-        key: jax.Array | None = None,
-    ) -> jax.Array:
-        layer = jax.checkpoint(self._layer) if self.rematerialize else self._layer
-        return layer(w, x_NxTxD, visible_NxTxT, source, key)
-
-    def _layer(
-        self,
-        w: Params,
-        x_NxTxD: jax.Array,
-        visible_NxTxT: jax.Array,
-        source: Source | None,
-        key: jax.Array | None,
-    ) -> jax.Array:
-        keys = (None,) * 3 if key is None else jax.random.split(key, 3)
-        x_NxTxD = self.mix(w, x_NxTxD, visible_NxTxT, keys[0])
-        if source is not None:
-            read = self.read(w, x_NxTxD, self.memory(w, source), source.mask_BxS)
-            x_NxTxD += dropout(read, self.dropout, keys[1])
-        return x_NxTxD + dropout(self.transform(w, x_NxTxD), self.dropout, keys[2])
-
-    def finish(self, w: Params, x: jax.Array, memory: KeysValues, source: Source) -> jax.Array:
-        """All that follows self-attention, in decoding."""
-        x += self.read(w, x, memory, source.mask_BxS)
-        return x + self.transform(w, x)
-
-    def mix(
-        self, w: Params, x_NxTxD: jax.Array, visible_NxTxT: jax.Array, key: jax.Array | None
-    ) -> jax.Array:
-        """Self-attention, with its residual."""
-        queries, own = self.project(w, x_NxTxD)
-        attended = dense(self.attend(queries, own, visible_NxTxT), w["self_out"])
-        return x_NxTxD + dropout(attended, self.dropout, key)
-
-    def project(self, w: Params, x_NxTxD: jax.Array) -> tuple[jax.Array, KeysValues]:
-        q, k, v = jnp.split(dense(rms_norm(x_NxTxD, w["self_norm"]), w["self_qkv"]), 3, -1)
-        return q, KeysValues(self.by_head(k), self.by_head(v))
-
-    def memory(self, w: Params, source: Source) -> KeysValues:
-        k, v = jnp.split(dense(source.memory_BxSxD, w["cross_kv"]), 2, -1)
-        return KeysValues(self.by_head(k), self.by_head(v))
-
-    def read(
-        self, w: Params, x_NxTxD: jax.Array, memory: KeysValues, mask_BxS: jax.Array
-    ) -> jax.Array:
-        """Attend to the source. A sentence's candidates query its one memory side by side."""
-        queries = dense(rms_norm(x_NxTxD, w["cross_norm"]), w["cross_q"])
-        queries = queries.reshape(len(mask_BxS), -1, self.width)
-        attended = self.attend(queries, memory, mask_BxS[:, None])
-        return dense(attended, w["cross_out"]).reshape(x_NxTxD.shape)
-
-    def transform(self, w: Params, x: jax.Array) -> jax.Array:
-        return dense(jax.nn.relu(dense(rms_norm(x, w["ffn_norm"]), w["ffn_in"])), w["ffn_out"])
-
-    def attend(self, queries_NxTxD: jax.Array, to: KeysValues, visible: jax.Array) -> jax.Array:
-        attention = self.attention(queries_NxTxD, to.keys_NxHxTxE, visible)
-        return self.weigh(attention, to.values_NxHxTxE)
-
-    def attention(
-        self, queries_NxTxD: jax.Array, keys_NxHxSxE: jax.Array, visible: jax.Array
-    ) -> jax.Array:
-        queries = self.by_head(queries_NxTxD) * (self.width // self.heads) ** -0.5
-        logits = jnp.einsum("nhte,nhse->nhts", queries, keys_NxHxSxE)
-        return jax.nn.softmax(logits + jnp.where(visible[:, None], 0, IMPOSSIBLE))
-
-    def weigh(self, attention_NxHxTxS: jax.Array, values_NxHxSxE: jax.Array) -> jax.Array:
-        mixed = jnp.einsum("nhts,nhse->nhte", attention_NxHxTxS, values_NxHxSxE)
-        return mixed.swapaxes(1, 2).reshape(len(mixed), -1, self.width)
-
-    def by_head(self, x_NxTxD: jax.Array) -> jax.Array:
-        return x_NxTxD.reshape(*x_NxTxD.shape[:2], self.heads, -1).swapaxes(1, 2)
-
-
-_traced_once = jax.jit(lambda block, *arguments: block(*arguments), static_argnums=0)
+# So that Python runs the code of one layer and not of each.
+_jitted = jax.jit(lambda block, *arguments: block(*arguments), static_argnums=0)
 
 
 @part
@@ -198,24 +58,30 @@ class Stack(nn.Module):
         self, x_NxTxD: jax.Array, visible_NxTxT: jax.Array, source: Source | None = None
     ) -> jax.Array:
         """`visible[n, t, s]` lets position t see s; its first two axes may have size 1."""
-        blocks, gain = self._weights(source)
-        if isinstance(blocks, tuple):
-            for w in blocks:
-                x_NxTxD = _traced_once(self.block, w, x_NxTxD, visible_NxTxT, source)
-            return rms_norm(x_NxTxD, gain)
+        if not self.has_variable("params", "layers"):
+            return self.traced(x_NxTxD, visible_NxTxT, source)[0]
+        layers, gain = self._weights(source)
+        for w in layers:
+            x_NxTxD = _jitted(self.block, w, x_NxTxD, visible_NxTxT, source)
+        return rms_norm(x_NxTxD, gain)
 
-        keys = None
+    def traced(
+        self, x_NxTxD: jax.Array, visible_NxTxT: jax.Array, source: Source | None = None
+    ) -> tuple[jax.Array, Trace]:
+        """The states, and each layer's trace. The compiler drops whatever of it goes unread."""
+        (blocks, gain), keys = self._weights(source), None
         if self.has_rng("dropout"):
             keys = jax.random.split(self.make_rng("dropout"), self.layers + 1)
             x_NxTxD, keys = dropout(x_NxTxD, self.block.dropout, keys[0]), keys[1:]
 
-        def layer(x: jax.Array, own: tuple[Params, jax.Array | None]) -> tuple[jax.Array, None]:
-            return self.block(own[0], x, visible_NxTxT, source, own[1]), None
+        def layer(x: jax.Array, own: tuple[Params, jax.Array | None]) -> tuple[jax.Array, Trace]:
+            return self.block.traced(own[0], x, visible_NxTxT, source, own[1])
 
         # Unrolled, a layer is still traced once, and its activations are not copied into a stack.
         # But only a real loop stops the CPU compiler from recomputing all layers at once.
         unroll = not self.block.rematerialize
-        return rms_norm(jax.lax.scan(layer, x_NxTxD, (blocks, keys), unroll=unroll)[0], gain)
+        x_NxTxD, trace = jax.lax.scan(layer, x_NxTxD, (blocks, keys), unroll=unroll)
+        return rms_norm(x_NxTxD, gain), trace
 
     def _unstacked(self, source: Source) -> tuple[list[Params], list[KeysValues], jax.Array]:
         layers, gain = self._weights(source)
@@ -229,7 +95,8 @@ class Stack(nn.Module):
 
         def run(x: jax.Array, visible_NxTxT: jax.Array) -> jax.Array:
             for w, memory in zip(layers, memories, strict=True):
-                x = block.finish(w, block.mix(w, x, visible_NxTxT, None), memory, source)
+                x = block.mix(w, block.enter(w, x)[0], visible_NxTxT, None)
+                x = block.finish(w, x, memory, source)
             return rms_norm(x, gain)
 
         return run
@@ -255,7 +122,7 @@ class Stack(nn.Module):
             slots = row_Nx1 // beams, slice(None), position_NxT * beams + row_Nx1 % beams
             extended = []
             for w, memory, past in zip(layers, memories, cache.layers.arrays, strict=True):
-                queries, new = block.project(w, x)
+                queries, new = block.project(w, x := block.enter(w, x)[0])
                 own = jax.tree.map(lambda a, b: a.at[slots].set(b.swapaxes(1, 2)), past, new)
                 attended = block.attend(queries.reshape(sentences, -1, block.width), own, visible)
                 x = block.finish(

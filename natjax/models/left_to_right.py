@@ -1,15 +1,20 @@
 """The autoregressive decoder."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 
 from natjax.beam import Step
 from natjax.heads.softmax import Softmax
+from natjax.layers.block import Trace
 from natjax.layers.embedding import Embedding, sinusoids
 from natjax.layers.transformer import Cache, Extend
 from natjax.models.model import Decoder
 from natjax.spec import part
 from natjax.structs import BOS, PAD, Batch, Output, Source
+
+Read = Callable[[jax.Array, jax.Array], jax.Array]
 
 
 @part
@@ -26,10 +31,25 @@ class LeftToRight(Decoder):
         return self.head.score(embedding, self.states(embedding, source, target_NxT), target_NxT)
 
     def states(self, embedding: Embedding, source: Source, target_NxT: jax.Array) -> jax.Array:
+        return self.stack(*self._forced(embedding, source, target_NxT), source)
+
+    def traced(
+        self, embedding: Embedding, source: Source, target_NxT: jax.Array
+    ) -> tuple[jax.Array, Trace]:
+        return self.stack.traced(*self._forced(embedding, source, target_NxT), source)
+
+    def _forced(
+        self, embedding: Embedding, source: Source, target_NxT: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
         """Teacher forcing. Padding is on the right, so the causal mask already hides it."""
-        previous_NxT = jnp.roll(target_NxT, 1, axis=1).at[:, 0].set(BOS)
-        causal_TxT = jnp.tri(target_NxT.shape[1], dtype=bool)
-        return self.stack(embedding.sequence(previous_NxT), causal_TxT[None], source)
+        previous_NxT, width = jnp.roll(target_NxT, 1, axis=1).at[:, 0].set(BOS), target_NxT.shape[1]
+        inputs_NxTxD = self.reading(embedding, source, width)(previous_NxT, jnp.arange(width)[None])
+        return inputs_NxTxD, jnp.tri(width, dtype=bool)[None]
+
+    def reading(self, embedding: Embedding, source: Source, length: int) -> Read:
+        """The function from tokens and their positions to the stack's inputs."""
+        positions_TxD = sinusoids(length, self.stack.block.width)
+        return lambda ids, position: embedding.tokens(ids) + positions_TxD[position]
 
     def start(
         self, embedding: Embedding, source: Source, rows: int, length: int
@@ -49,10 +69,10 @@ class LeftToRight(Decoder):
     ) -> tuple[Cache, Extend]:
         """As `Stack.start`, but its function takes tokens."""
         empty, extend = self.stack.start(source, rows, length)
-        positions_TxD = sinusoids(length, self.stack.block.width)
+        inputs = self.reading(embedding, source, length)
 
         def read(cache: Cache, ids_NxT: jax.Array, first_N: jax.Array) -> tuple[jax.Array, Cache]:
-            placed = positions_TxD[first_N[:, None] + jnp.arange(ids_NxT.shape[1])]
-            return extend(cache, embedding.tokens(ids_NxT) + placed, first_N)
+            position_NxT = first_N[:, None] + jnp.arange(ids_NxT.shape[1])
+            return extend(cache, inputs(ids_NxT, position_NxT), first_N)
 
         return empty, read

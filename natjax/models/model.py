@@ -89,12 +89,14 @@ class Model(nn.Module):
 
     def __call__(self, batch: Batch, progress: jax.Array) -> Terms:
         """The terms of the training loss."""
-        embedding = self.shared
-        if self.sampled_softmax and self.has_rng("dropout"):
-            embedding = embedding.sampled(batch.target_BxT, self.make_rng("dropout"))
-        source = self.encode(batch.source_BxS)
+        embedding, source = self.for_loss(batch), self.encode(batch.source_BxS)
         states, target, terms, mask = self.decoder(embedding, source, batch, progress)
         return self.decoder.head.terms(embedding, states, target, mask) | terms
+
+    def for_loss(self, batch: Batch) -> Embedding:
+        if self.sampled_softmax and self.has_rng("dropout"):
+            return self.shared.sampled(batch.target_BxT, self.make_rng("dropout"))
+        return self.shared
 
     @property
     def head(self) -> Any:

@@ -48,6 +48,8 @@ class Experiment:
     tuning: Tuning | None = None
     inherit_decoder: bool = False  # with `inherit`, start from its decoder's layers too
     spliced: float = 0.0  # also distil this many spliced sources for each real one
+    objective: Objective = Objective()
+    guide: "Experiment | None" = None  # whom an objective consults, if not the teacher
 
     def __post_init__(self) -> None:
         require(self.spliced >= 0, f"spliced must be at least 0, not {self.spliced}.")
@@ -75,21 +77,19 @@ class Experiment:
         start = teacher if self.inherit else None
         first = Train(self.label, self.model, self.schedule, cheapest, data, distilled, start, tags)
         first = replace(first, inherit_decoder=self.inherit and self.inherit_decoder)
-
-        tuning = self.tuning
-        if tuning is None or (tuning.objective.needs_teacher and teacher is None):
+        guide = self.guide.train(data) if self.guide and teacher else teacher
+        first = _pursuing(first, self.objective, guide) or first
+        if self.tuning is None:
             return first
-        tuning.objective.check(self.model)
-        return replace(
+        second = replace(
             first,
-            schedule=tuning.schedule(self.schedule),
-            distilled=None if tuning.raw else distilled,
+            schedule=self.tuning.schedule(self.schedule),
+            distilled=None if self.tuning.raw else distilled,
             start=None,
             inherit_decoder=False,
             tuned=first,
-            objective=tuning.objective,
-            teacher=teacher if tuning.objective.needs_teacher else None,
         )
+        return _pursuing(second, self.tuning.objective, guide) or first
 
     def _teacher(self, data: Tokenize) -> Train | None:
         if self.teacher is None:
@@ -97,7 +97,7 @@ class Experiment:
         for side in ("encoder", "decoder")[: self.inherit * (1 + self.inherit_decoder)]:
             ours, theirs = (getattr(e.model, side).stack.block for e in (self, self.teacher))
             require(
-                ours.shapes(ours.width) == theirs.shapes(theirs.width),
+                ours.shapes(ours.width).items() >= theirs.shapes(theirs.width).items(),
                 f"{self.label} starts from the {side} of {self.teacher.label}, but their shapes "
                 "differ. Change both through size, or add --set inherit=false.",
             )
@@ -122,3 +122,14 @@ class Experiment:
             for split, digest in (digests or {"val": None}).items()
             for name, search in self.usable_searches().items()
         ]
+
+
+def _pursuing(stage: Train, objective: Objective, guide: Train | None) -> Train | None:
+    """The stage with this objective, unless that needs a teacher and there is none."""
+    objective.check(stage.model)
+    if not objective.needs_teacher:
+        return replace(stage, objective=objective, teacher=None)
+    if guide is None:
+        return None
+    objective.check_teacher(stage.model, guide.model)
+    return replace(stage, objective=objective, teacher=guide)

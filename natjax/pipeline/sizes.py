@@ -4,7 +4,8 @@ import dataclasses
 from dataclasses import dataclass
 
 from natjax.data.corpus import Corpus
-from natjax.layers.transformer import Block, Stack
+from natjax.layers.block import Block
+from natjax.layers.transformer import Stack
 from natjax.models.model import Encoder
 from natjax.pipeline.stages import Tokenize
 from natjax.training.schedule import Schedule

@@ -25,6 +25,7 @@ def bench(
     runs: Runs = Path("runs"),
     settings: Settings = None,
     experiments: str = "transformer,deep_shallow,fast",
+    search: Annotated[list[str] | None, Option(help="Time only these.")] = None,
     random_weights: Annotated[bool, Option(help="Train nothing, and force the lengths.")] = False,
     shortlist: Annotated[bool, Option(help="Give random weights the longest there is.")] = False,
     sentences: int = 256,
@@ -39,7 +40,7 @@ def bench(
     first = chosen[names[0]]
     cache.build(first.data)
     pairs = first.experiment.evaluations(first.data)[0].text(cache)
-    timing = partial(Benchmark, sentences, bulk, repeats, sizes=batch_size or ())
+    timing = partial(Benchmark, sentences, bulk, repeats, search or (), batch_size or ())
     models: dict[str, Any] = {}
     if random_weights:
         text = first.data.load(cache)

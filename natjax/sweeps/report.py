@@ -9,7 +9,7 @@ from natjax import __version__
 from natjax.console import columns, duration
 from natjax.data.text import read_lines
 from natjax.errors import require
-from natjax.evaluation.metrics import bleu_margin
+from natjax.evaluation.metrics import bleu_margin, paired_gain
 from natjax.files import replacing
 from natjax.pipeline.cache import Cache
 from natjax.runtime import hardware
@@ -53,13 +53,22 @@ def gather(sweep: Sweep, cache: Cache) -> Report:
     shown = range(0, len(sources), -(-len(sources) // _SAMPLES))
     samples = [{"source": sources[i], "reference": references[i], "outputs": []} for i in shown]
     report |= {"split": first.split, "toy": corpus.is_toy, "timing": timings, "samples": samples}
+    against = {outcome.label: outcome.against for outcome in sweep.outcomes}
+    defaults = {label: stage for label, _, stage in reversed(systems)}
     for label, search, stage in systems:
         outputs = read_lines(cache.path(stage) / "translations.txt")
-        speed = speeds.get((label, search), {})
+        speed, gain = speeds.get((label, search), {}), {}
+        if baseline := defaults.get(against[label] or ""):
+            theirs = read_lines(cache.path(baseline) / "translations.txt")
+            gain = {
+                "against": against[label],
+                **paired_gain(outputs, theirs, references, corpus.pair[1]),
+            }
         report["systems"].append(
             {"entry": label, "search": search}
             | json.loads((cache.path(stage) / "scores.json").read_text())
             | {"bleu_95": bleu_margin(outputs, references, corpus.pair[1])}
+            | gain
             | {name: speed.get(name) for name in ("latency_ms", "sentences_per_second", "passes")}
         )
         for sample, i in zip(report["samples"], shown, strict=True):
@@ -105,6 +114,9 @@ def rows(report: Report) -> list[list[str]]:
             "steps": str(entry["training"]["step"]),
             "training": duration(entry["training"]["seconds"]),
         }
+        if any("gain" in other for other in report["systems"]):
+            gain = "{gain:+.1f} over {against}, p = {p:.3f}"
+            cells["gain"] = gain.format_map(system) if "gain" in system else "-"
         if report["timing"]:
             cells["ms"] = f"{system['latency_ms']['median']:.1f}"
             cells["sentences/s"] = f"{system['sentences_per_second']:.0f}"

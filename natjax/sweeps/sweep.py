@@ -31,6 +31,7 @@ class Entry:
     seed: int | None = None  # of this model alone, so that all seeds share their teacher
     size: str | None = None
     label: str | None = None
+    against: str | None = None  # the entry whose default search this one's BLEU is tested against
 
     @property
     def overrides(self) -> tuple[str, ...]:
@@ -60,6 +61,7 @@ class Outcome:
     """What has become of an entry."""
 
     label: str
+    against: str | None = None
     run: Run | None = None
     status: str = "pending"  # then done, skipped or failed
     reason: str = ""
@@ -107,13 +109,13 @@ class Sweep:
         labels = Counter(entry.name for entry in entries)
         label, count = labels.most_common(1)[0]
         require(count == 1, f"{name} has {count} entries named '{label}'. Give each its own label.")
-        for label in only:
+        for label in (*only, *(entry.against for entry in entries if entry.against)):
             if label not in labels:
                 raise unknown("entry", label, labels)
 
         outcomes = []
         for entry in (entry for entry in entries if not only or entry.name in only):
-            outcomes.append(outcome := Outcome(entry.name))
+            outcomes.append(outcome := Outcome(entry.name, entry.against))
             with outcome.recording(on_every_host=True):
                 outcome.run = entry.run(request, corpus, Path(str(module.__file__)).parent)
         require(any(outcome.run for outcome in outcomes), outcomes[0].reason)

@@ -43,6 +43,7 @@ class Training:
     folder: Path
     objective: Objective = Objective()
     teacher: Trained | None = None
+    is_tuning: bool = False
 
     @property
     def steps(self) -> int:
@@ -117,7 +118,7 @@ class Training:
         schedule, entered = self.schedule, time.monotonic()
         began, is_fresh = entered - standing.seconds, standing.step == 0
         stepper, best = self._start(model, steps, params, standing, checkpoints)
-        if standing.step == 0 and self.objective != Objective():
+        if standing.step == 0 and self.is_tuning:
             standing.val_bleu = self.validate(best)  # fine-tuning has to beat where it starts
 
         is_last = steps.stop == self.steps

@@ -21,6 +21,9 @@ class Objective:
     def check(self, model: Model) -> None:
         """Refuse a model that this objective does not fit."""
 
+    def check_teacher(self, model: Model, teacher: Model) -> None:
+        """Refuse a teacher that does not fit the model."""
+
     def __call__(
         self, model: Model, teacher: Model | None, batch: Batch, progress: jax.Array
     ) -> Terms:

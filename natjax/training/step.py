@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import optax
 
 from natjax import spec
+from natjax.layers.block import Block
 from natjax.layers.precision import in_precision
-from natjax.layers.transformer import Block
 from natjax.models.model import Model
 from natjax.sharding import layout
 from natjax.structs import Batch, Params, Term, Terms

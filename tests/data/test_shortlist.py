@@ -28,7 +28,7 @@ def test_each_sentence_has_a_softmax_over_its_own_list_with_no_piece_twice():
     table, states = RNG.normal(size=(30, 16)).astype("f"), RNG.normal(size=(4, 3, 16)).astype("f")
     shortlist = Shortlist(jnp.arange(6), jnp.array(RNG.integers(6, 30, (30, 4))))
     source = np.array([[7, 7, 9], [11, 12, 3]])
-    whole = Embedding(table, quantized(table))
+    whole = Embedding(table, quantized(jnp.array(table)))
     narrow, logits = (
         Shortlisted.of(whole, shortlist, source),
         np.array(whole.logits(jnp.array(states))),

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from natjax.evaluation.metrics import repeated_word_rate, scores
+from natjax.evaluation.metrics import paired_gain, repeated_word_rate, scores
 
 
 def test_repeats_are_counted_within_a_line():
@@ -47,3 +47,10 @@ def test_ready_translations_get_their_official_scores(
     assert figures["bleu"] == pytest.approx(official[f"bleu-{suffix}"], abs=1e-9)
     if suffix == "all":
         assert figures["chrf"] == pytest.approx(official["chrf-all"], abs=1e-9)
+
+
+def test_a_paired_test_tells_a_steady_gain_from_none():
+    references = [f"the {i} quick dogs run over a hill" for i in range(30)]
+    worse = [line.replace("run", "ran") for line in references]
+    steady, none = (paired_gain(lines, worse, references, "en") for lines in (references, worse))
+    assert steady["gain"] > 30 and steady["p"] < 0.01 and none == {"gain": 0, "p": 1}

@@ -9,7 +9,8 @@ from natjax.data.chunking import Chunker
 from natjax.heads.softmax import Softmax
 from natjax.latents.chunks import MASK, Chunks
 from natjax.latents.copy import Copy
-from natjax.layers.transformer import Block, Stack
+from natjax.layers.block import Block
+from natjax.layers.transformer import Stack
 from natjax.models.model import Encoder, Model
 from natjax.models.parallel import Parallel
 from natjax.structs import EOS, PAD, Batch, Plan

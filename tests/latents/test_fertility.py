@@ -8,8 +8,9 @@ import pytest
 from natjax.heads.softmax import Softmax
 from natjax.latents.copy import fertility_index
 from natjax.latents.fertility import Fertility
+from natjax.layers.block import Block
 from natjax.layers.positional import PositionalBlock
-from natjax.layers.transformer import Block, Stack
+from natjax.layers.transformer import Stack
 from natjax.models.left_to_right import LeftToRight
 from natjax.models.model import Encoder, Model
 from natjax.models.parallel import Parallel
@@ -73,7 +74,7 @@ def test_no_slot_attends_to_itself_or_to_padding_unless_it_is_alone():
         np.array([[1, 1, 1, 0], [1, 1, 1, 0], [1, 0, 0, 0]], bool)[:, None]
     )
     queries, own = BLOCK.project(weights, x)
-    by_content = np.asarray(BLOCK.attention(queries, own.keys_NxHxTxE, visible))
+    by_content = np.asarray(jax.nn.softmax(BLOCK.logits(queries, own.keys_NxHxTxE, visible)))
     by_position = np.asarray(BLOCK.by_position(weights, visible))
     for attention in (by_content, by_position):
         np.testing.assert_allclose(attention.sum(-1), 1, rtol=1e-5)

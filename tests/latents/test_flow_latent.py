@@ -8,8 +8,9 @@ import pytest
 from natjax.heads.softmax import Softmax
 from natjax.latents.flow import Flow, Posterior
 from natjax.latents.length import Length
+from natjax.layers.block import Block
 from natjax.layers.flow import Prior
-from natjax.layers.transformer import Block, Stack
+from natjax.layers.transformer import Stack
 from natjax.models.model import Encoder, Model
 from natjax.models.parallel import Parallel
 from natjax.structs import EOS, Batch

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from natjax.layers import flow
-from natjax.layers.transformer import Block
+from natjax.layers.block import Block
 from natjax.structs import Canvas, Source
 
 pytestmark = pytest.mark.usefixtures("float64")

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from natjax.heads.softmax import Softmax
+from natjax.layers.block import Block, dropout
 from natjax.layers.precision import in_precision
-from natjax.layers.transformer import Block, Stack, dropout, with_depth
+from natjax.layers.transformer import Stack, with_depth
 from natjax.models.left_to_right import LeftToRight
 from natjax.models.model import Encoder, Model
 from natjax.structs import BOS, EOS, Batch

@@ -13,7 +13,8 @@ from natjax.heads.dag import Dag
 from natjax.heads.softmax import Softmax
 from natjax.latents.length import Length
 from natjax.latents.upsample import Upsample
-from natjax.layers.transformer import Block, Stack
+from natjax.layers.block import Block
+from natjax.layers.transformer import Stack
 from natjax.models.model import Encoder, Model
 from natjax.models.parallel import Parallel
 from natjax.models.refining import KEEP, REPEAT, REPLACE, SWAP, corrupt, edits

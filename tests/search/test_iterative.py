@@ -9,7 +9,8 @@ import pytest
 
 from natjax.heads.softmax import Softmax
 from natjax.latents.length import Length
-from natjax.layers.transformer import Block, Stack
+from natjax.layers.block import Block
+from natjax.layers.transformer import Stack
 from natjax.models.model import Encoder, Model
 from natjax.models.refining import Refining
 from natjax.models.revealing import Masked

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from natjax.heads.softmax import Softmax
-from natjax.layers.transformer import Block, Stack
+from natjax.layers.block import Block
+from natjax.layers.transformer import Stack
 from natjax.models.drafter import Drafter
 from natjax.models.left_to_right import LeftToRight
 from natjax.models.model import Encoder, Model

@@ -7,8 +7,9 @@ import pytest
 from natjax import sharding
 from natjax.heads.softmax import Softmax
 from natjax.latents.length import Length
+from natjax.layers.block import Block
 from natjax.layers.precision import in_precision
-from natjax.layers.transformer import Block, Stack
+from natjax.layers.transformer import Stack
 from natjax.models.model import Encoder, Model
 from natjax.models.parallel import Parallel
 from natjax.pipeline.catalogue import shipped

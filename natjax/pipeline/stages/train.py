@@ -104,7 +104,9 @@ class Train(Stage):
         )
         teacher = self.teacher.load(cache).trained if self.teacher else None
         validate = self._validator(model, text, cache)
-        training = Training(model, schedule, batches, validate, folder, self.objective, teacher)
+        training = Training(
+            model, schedule, batches, validate, folder, self.objective, teacher, bool(self.tuned)
+        )
         say(f"  {training.steps} steps in {training_precision()} on {hardware()}")
         params, standing = training.run(self._inherited(cache))
         params, standing.val_bleu = calibrated(params, standing.val_bleu, validate)
@@ -158,8 +160,13 @@ class Train(Stage):
         params = self.start.load(cache).trained.params
         inherited = {"embedding": params["embedding"]}
         for name in ("encoder", "decoder")[: 1 + self.inherit_decoder]:
-            layers = getattr(self.model, name).stack.layers
-            inherited[name] = {"stack": with_depth(params[name]["stack"], layers)}
+            stack = getattr(self.model, name).stack
+            weights = with_depth(params[name]["stack"], stack.layers)
+            # A block may have weights that the teacher's lacks.
+            if stack.block.shapes(None).keys() - weights["blocks"].keys():
+                fresh = stack.block.weights(jax.random.key(self.schedule.seed), stack.layers, None)
+                weights["blocks"] = fresh | weights["blocks"]
+            inherited[name] = {"stack": weights}
         return inherited
 
 

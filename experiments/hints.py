@@ -1,0 +1,35 @@
+"""Hint-based training: a one-pass model that also learns from its teacher's states and attention.
+
+Li, Lin, He, Tian, Qin, Wang and Liu 2019, arXiv:1909.06708. Scores and costs are in
+docs/results.md.
+
+    make train EXP=hints DATA=multi30k
+"""
+
+from dataclasses import replace
+
+from natjax.heads.softmax import Softmax
+from natjax.latents.copy import Copy
+from natjax.latents.length import Length
+from natjax.models.model import Model
+from natjax.models.parallel import Parallel
+from natjax.pipeline.experiment import Experiment
+from natjax.pipeline.sizes import Size
+from natjax.pipeline.stages import Tokenize
+from natjax.search.parallel import Argmax, NoisyParallel
+from natjax.training.guidance import Hints
+
+from . import transformer
+
+
+def experiment(data: Tokenize, size: Size) -> Experiment:
+    latent = Length(copying=Copy(temperature=0.3), counting=True)
+    plain = transformer.student(
+        data,
+        size,
+        "hints",
+        Model(size.encoder(), Parallel(size.stack(), Softmax(), latent)),
+        {"argmax": Argmax(), "rescore": NoisyParallel(lengths=9, samples=1)},
+        longer=2.5 if size.label == "toy" else 0.5,
+    )
+    return replace(plain, objective=Hints())

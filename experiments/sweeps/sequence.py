@@ -1,0 +1,23 @@
+"""Four ways to teach a parallel model word order, beside `nat` with as many updates.
+
+The baseline has their start from the teacher, their distilled text and their decoder inputs.
+
+    make sweep EXP=sequence DATA=multi30k
+"""
+
+from natjax.pipeline.sizes import Size
+from natjax.pipeline.stages import Tokenize
+from natjax.sweeps.sweep import Entry
+
+from .. import hints
+
+
+def sweep(data: Tokenize, size: Size) -> list[Entry]:
+    theirs = hints.experiment(data, size)
+    terms = [f"schedule.epochs={theirs.schedule.epochs}", f"spliced={theirs.spliced}"]
+    terms += ["inherit_decoder=true", "model.sampled_softmax=true"]
+    return [
+        Entry("transformer"),
+        Entry("nat", [*terms, "model.decoder.latent.counting=true"], label="nat"),
+        *(Entry(name, against="nat") for name in ("hints", "imitation", "reinforce", "fs_decoder")),
+    ]
