@@ -19,7 +19,6 @@ class Tuning:
     objective: Objective
     length: float  # as a share of the first stage's
     rate: float  # likewise
-    raw: bool = False  # on the corpus's own targets, even after distilled ones
 
     def __post_init__(self) -> None:
         require_positive(self, "length", "rate")
@@ -84,7 +83,6 @@ class Experiment:
         second = replace(
             first,
             schedule=self.tuning.schedule(self.schedule),
-            distilled=None if self.tuning.raw else distilled,
             start=None,
             inherit_decoder=False,
             tuned=first,
