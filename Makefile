@@ -20,7 +20,7 @@ $(INSTALLED): pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "natjax needs Python 3.11 or newer. Name one with PYTHON=...")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python $(REQUIREMENTS) || $(BIN)/pip install --quiet $(REQUIREMENTS)
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python $(REQUIREMENTS) || $(BIN)/pip install --quiet $(REQUIREMENTS)
 	@touch $@
 
 train: $(INSTALLED)

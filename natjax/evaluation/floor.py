@@ -70,16 +70,14 @@ def matrix_rate(precision: str) -> float:
 @functools.cache
 def read_rate(size: int) -> float:
     """Bytes a second in reading so many again and again, from whichever cache holds them."""
-    array, rounds = jnp.ones((max(size // 4096, 1), 1024)), 16
-
-    def read(array: jax.Array) -> jax.Array:
-        return jax.lax.fori_loop(0, rounds, lambda _, x: (array * x).max(-1).max(), 1.0)
-
-    return rounds * array.nbytes / _quickest(jax.jit(read), array)
+    # Several times in one call, which is then long enough to time.
+    array, calls = jnp.ones((max(size // 4096, 1), 1024)), 8
+    read = jax.jit(lambda *copies: [copy.sum(-1) for copy in copies])
+    return calls * array.nbytes / _quickest(read, *[array] * calls)
 
 
 def _quickest(function: Callable[..., Any], *arrays: jax.Array) -> float:
-    return min(timeit.repeat(lambda: function(*arrays).block_until_ready(), number=1, repeat=8))
+    return min(timeit.repeat(lambda: jax.block_until_ready(function(*arrays)), number=1, repeat=8))
 
 
 def _matrices(params: Params) -> tuple[int, int]:
