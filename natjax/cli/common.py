@@ -21,6 +21,10 @@ def _folder(path: Path | None) -> Path | None:
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="PATH=VALUE", help="Override a setting; repeatable.")
 ]
+BatchSizes = Annotated[
+    list[int] | None,
+    Option(min=2, help="Try this size, besides 1 and the engine's own choice; repeatable."),
+]
 Data = Annotated[
     str | None,
     Option(help="toy (the default), multi30k, tfds:NAME, a folder, or a .tsv or .jsonl file."),

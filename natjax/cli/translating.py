@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import natjax
-from natjax.cli.common import Settings, emit
+from natjax.cli.common import BatchSizes, Settings, emit
 from natjax.data.text import decode_blocks, read_blocks, read_parallel, write_lines
 from natjax.errors import require, unknown
 
@@ -145,6 +145,7 @@ def bench(
     bulk: Annotated[
         int | None, Option(min=1, help="Time this many in batches; by default as many.")
     ] = None,
+    batch_size: BatchSizes = None,
     repeats: Annotated[int, Option(min=1, help="Interleaved rounds.")] = 3,
     ctranslate2: Annotated[bool, Option(help="Time it too, if it is installed.")] = True,
     precision: Precision = None,
@@ -156,7 +157,9 @@ def bench(
     from natjax.evaluation.peer import Peer
 
     sources, *references = read_parallel(source, *[reference] if reference else [])
-    timing = Benchmark(sentences, bulk, repeats, search or (), peer=Peer if ctranslate2 else None)
+    timing = Benchmark(
+        sentences, bulk, repeats, search or (), batch_size, Peer if ctranslate2 else None
+    )
     opens = {
         str(path): partial(natjax.load, path, code=code, precision=precision) for path in models
     }

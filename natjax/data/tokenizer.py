@@ -68,10 +68,12 @@ class Tokenizer:
         """Each line's ids, closed by EOS."""
         # SentencePiece would read its own mark as a space, so spell the remainder in bytes.
         parts = [tidy(line).partition(_SPACE_MARK) for line in lines]
-        threads = cores() if len(lines) >= _WORTH_THREADS else 1
-        rows: list[list[int]] = self._pieces.encode(
-            [part[0] for part in parts], num_threads=threads
-        )
+        texts = [part[0] for part in parts]
+        # Given a list, SentencePiece starts a thread even for one line.
+        if len(texts) < _WORTH_THREADS:
+            rows: list[list[int]] = [*map(self._pieces.encode, texts)]
+        else:
+            rows = self._pieces.encode(texts, num_threads=cores())
         for row, (first, mark, rest) in zip(rows, parts, strict=True):
             if mark:
                 tail = (" " * first.endswith(" ") + mark + rest).encode()

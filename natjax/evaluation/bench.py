@@ -36,7 +36,7 @@ class Benchmark:
     bulk: int | None = None  # that are timed in batches; by default as many
     repeats: int = 3
     searches: Sequence[str] = ()  # each NAME or MODEL:NAME; by default all
-    sizes: Sequence[int | None] = ()  # batch sizes besides 1; None is the engine's own choice
+    sizes: Sequence[int] | None = None  # of batches, besides 1 and the engine's own choice
     peer: Callable[..., Peer] | None = Peer  # it joins in where CTranslate2 is installed
     thorough: bool = True  # also measure floors and peak memory
 
@@ -52,7 +52,8 @@ class Benchmark:
         few, many = (_spread(filled, n) for n in (self.sentences, self.bulk or self.sentences))
         alone, bulk = ([sources[i] for i in chosen] for chosen in (few, many))
         references = references and [references[i] for i in many]
-        sizes = self.sizes or ((16, 64, None) if jax.default_backend() == "cpu" else (256, None))
+        usual = (16, 64) if jax.default_backend() == "cpu" else (256,)
+        sizes = *(usual if self.sizes is None else self.sizes), None
 
         systems, packages = self._ours(models), ["jax", "jaxlib", "flax"]
         with tempfile.TemporaryDirectory() as scratch:

@@ -32,7 +32,7 @@ class Peer:
     def translate(
         self, sources: Sequence[str], search: Options, *, batch_size: int | None = None
     ) -> list[str]:
-        pieces = self._pieces.encode([*sources], out_type=str, num_threads=1)
+        pieces = [self._pieces.encode(source, out_type=str) for source in sources]
         options = {
             "beam_size": search.beams,
             "length_penalty": search.length_penalty,

@@ -15,6 +15,7 @@ from natjax.data.shortlist import Shortlist
 from natjax.errors import MISFIT, UserError
 from natjax.inference.buckets import Bucket, buckets, width_for
 from natjax.layers.precision import for_decoding
+from natjax.models.left_to_right import LeftToRight
 from natjax.models.model import Model, Trained
 from natjax.runtime import compiled, cores, memory_advice, replicate, shard_rows
 from natjax.search.base import Candidate, Search
@@ -121,7 +122,11 @@ class Decoding:
                 )
             return bucket.indices, jax.tree.map(np.asarray, found), plan
 
-        spread = max(search.candidates, self.model.decoder.upsampling)
+        # A step from left to right reads all weights for few slots, and so wants more rows.
+        slots = (
+            0.5 if isinstance(self.model.decoder, LeftToRight) else self.model.decoder.upsampling
+        )
+        spread = max(slots * search.candidates, 1)
         return _in_streams(run, [*buckets(sources.lengths, spread, batch_size)])
 
     @memory_advice(_OUT_OF_MEMORY)

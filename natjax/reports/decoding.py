@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import natjax
-from natjax.cli.common import Data, Runs, Settings, emit
+from natjax.cli.common import BatchSizes, Data, Runs, Settings, emit
 from natjax.data.rows import Rows
 from natjax.evaluation.bench import Benchmark, table
 from natjax.evaluation.peer import ForcedPeer
@@ -31,7 +31,7 @@ def bench(
     sentences: int = 256,
     bulk: int = 1000,
     repeats: int = 3,
-    batch_size: Annotated[list[int] | None, Option(help="Try only these, besides 1.")] = None,
+    batch_size: BatchSizes = None,
     as_json: Annotated[bool, Option("--json")] = False,
 ) -> None:
     """Train the experiments unless they are cached, and time them on the test set."""
@@ -40,7 +40,7 @@ def bench(
     first = chosen[names[0]]
     cache.build(first.data)
     pairs = first.experiment.evaluations(first.data)[0].text(cache)
-    timing = partial(Benchmark, sentences, bulk, repeats, search or (), batch_size or ())
+    timing = partial(Benchmark, sentences, bulk, repeats, search or (), batch_size)
     models: dict[str, Any] = {}
     if random_weights:
         text = first.data.load(cache)

@@ -30,6 +30,6 @@ class Time(Stage):
     def run(self, folder: Path, cache: Cache) -> None:
         models = {label: partial(Translator, run.load(cache)) for label, run in self.runs.items()}
         sources = self.systems[0][2].text(cache).sources
-        timing = Benchmark(_SENTENCES, repeats=_REPEATS, sizes=[None], peer=None, thorough=False)
+        timing = Benchmark(_SENTENCES, repeats=_REPEATS, sizes=(), peer=None, thorough=False)
         report = timing.run(dict(models), sources)
         (folder / "timings.json").write_text(json.dumps(report, indent=2) + "\n")

@@ -18,7 +18,9 @@ def test_both_engines_are_scored_on_the_outputs_that_are_timed(natjax_command, t
     write_lines(tmp_path / "source", ["The cat sees the new book."])
     write_lines(tmp_path / "target", references)
     files = "--source", tmp_path / "source", "--reference", tmp_path / "target"
-    result = natjax_command("bench", model, *files, "--repeats=1", "--search=greedy", "--json")
+    result = natjax_command(
+        "bench", model, *files, "--repeats=1", "--batch-size=2", "--search=greedy", "--json"
+    )
     report = json.loads(result.out)
     assert [system["engine"] for system in report["systems"]] == ["natjax", "ctranslate2"]
     for system in report["systems"]:
