@@ -19,7 +19,9 @@ def quantized(rows_FxD: Any) -> Quantized:
     """Each row by itself, so that no sentence's rounding depends on another's."""
     xp = rows_FxD.__array_namespace__()
     scale_F = xp.maximum(xp.max(abs(rows_FxD), axis=-1), 1e-12) * (1 / 127)
-    return Quantized(xp.round(rows_FxD * (1 / scale_F)[..., None]).astype(np.int8), scale_F)
+    # Adding 1.5 · 2²³ rounds, and leaves the integer in the low bits. A conversion is slower.
+    shifted_FxD = rows_FxD * (1 / scale_F)[..., None] + 1.5 * 2**23
+    return Quantized(shifted_FxD.astype(np.float32).view(np.int32).astype(np.int8), scale_F)
 
 
 def dense(x: jax.Array, kernel_DxF: jax.Array | Quantized) -> jax.Array:
