@@ -165,7 +165,11 @@ class NotFiniteFrom(Objective):
 def test_steps_that_are_not_finite_are_skipped_and_a_run_of_them_stops(tmp_path):
     seen = []
     _, standing = train(
-        tmp_path / "few", lambda p: seen.append(p) or 0.0, PLAIN, objective=NotFiniteFrom()
+        tmp_path / "few",
+        lambda p: seen.append(p) or 0.0,
+        PLAIN,
+        objective=NotFiniteFrom(),
+        is_tuning=True,
     )
     start, after_two, *later = seen
     assert standing.skipped_steps == 6 and not same(start, after_two)
