@@ -5,6 +5,8 @@ Vaswani et al. 2017, arXiv:1706.03762. Scores and costs are in docs/results.md.
     make train EXP=transformer DATA=multi30k
 """
 
+from dataclasses import replace
+
 from natjax.heads.softmax import Softmax
 from natjax.models.left_to_right import LeftToRight
 from natjax.models.model import Model
@@ -31,10 +33,11 @@ def student(
     """
     # On a small corpus a student soon knows the teacher's translations by heart.
     spliced = 4 if data.corpus.size < 200_000 and not data.corpus.is_toy else 0
+    schedule = size.scheduled(data, longer)
     return Experiment(
         label,
         model.clone(sampled_softmax=True),
-        size.scheduled(data, longer / (1 + spliced)),
+        replace(schedule, epochs=schedule.epochs / (1 + spliced)),
         searches,
         teacher=experiment(data, size),
         inherit=True,

@@ -1,6 +1,7 @@
 """Four ways to teach a parallel model word order, beside `nat` with as many updates.
 
-The baseline has their start from the teacher, their distilled text and their decoder inputs.
+The baseline has their start from the teacher, their distilled text and their encoder states in
+its slots. The soft copy of `hints` and `imitation` counts as part of their method.
 
     make sweep EXP=sequence DATA=multi30k
 """

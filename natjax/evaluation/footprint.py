@@ -7,8 +7,6 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from natjax import heap
-
 # Unlike `getrusage`, this does not start from the parent's peak.
 _STATUS = Path("/proc/self/status")
 
@@ -26,6 +24,5 @@ def peak_megabytes(
 def _measured(
     open_: Callable[[], Any], sources: list[str], search: Any, batch_size: int | None
 ) -> float:
-    heap.keep_freed()
     open_().translate(sources, search, batch_size=batch_size)
     return int(re.findall(r"VmHWM:\s*(\d+)", _STATUS.read_text())[0]) * 1024 / 1e6

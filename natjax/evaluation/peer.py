@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import sentencepiece
 
 _BATCH_TOKENS = 1024
+_POSITIONS = 1024  # that an export holds
 
 
 class Options(NamedTuple):
@@ -19,32 +20,41 @@ class Peer:
     """An exported model in int8. An output may have `stretch` × its source's pieces + `slack`."""
 
     def __init__(
-        self, folder: Path, device: str, workers: int, threads: int, stretch: float, slack: int
+        self, folder: Path, workers: int, threads: int, stretch: float, slack: int
     ) -> None:
         import ctranslate2
 
         self._limit = stretch, slack
         self._pieces = sentencepiece.SentencePieceProcessor(str(folder / "tokenizer.model"))
         self._engine = ctranslate2.Translator(
-            str(folder), device, compute_type="int8", inter_threads=workers, intra_threads=threads
+            str(folder), compute_type="int8", inter_threads=workers, intra_threads=threads
         )
 
     def translate(
         self, sources: Sequence[str], search: Options, *, batch_size: int | None = None
     ) -> list[str]:
         pieces = [self._pieces.encode(source, out_type=str) for source in sources]
-        options = {
-            "beam_size": search.beams,
-            "length_penalty": search.length_penalty,
-            "use_vmap": search.vocabulary_map,
-            "max_batch_size": batch_size or _BATCH_TOKENS,
-            "batch_type": "examples" if batch_size else "tokens",
-        }
-        return [self._pieces.decode(found.hypotheses[0]) for found in self._run(pieces, options)]
+        order = sorted(range(len(pieces)), key=lambda i: -len(pieces[i]))
+        started: dict[int, Any] = {}
+        # We cut the batches, so that each has its own limit and no short line loops for long.
+        while order:
+            count = batch_size or max(_BATCH_TOKENS // (len(pieces[order[0]]) + 1), 1)
+            indices, order = order[:count], order[count:]
+            least, most = self._steps([len(pieces[i]) + 1 for i in indices])
+            results = self._engine.translate_batch(
+                [pieces[i] for i in indices],
+                asynchronous=True,
+                beam_size=search.beams,
+                length_penalty=search.length_penalty,
+                use_vmap=search.vocabulary_map,
+                min_decoding_length=min(least, _POSITIONS),
+                max_decoding_length=min(most, _POSITIONS),
+            )
+            started.update(zip(indices, results, strict=True))
+        return [self._pieces.decode(started[i].result().hypotheses[0]) for i in range(len(pieces))]
 
-    def _run(self, pieces: list[list[str]], options: dict[str, Any]) -> list[Any]:
-        most = round(self._limit[0] * (max(map(len, pieces)) + 1)) + self._limit[1]
-        return self._engine.translate_batch(pieces, max_decoding_length=most, **options)
+    def _steps(self, lengths: list[int]) -> tuple[int, int]:
+        return 1, round(self._limit[0] * max(lengths)) + self._limit[1]
 
 
 class ForcedPeer(Peer):
@@ -54,16 +64,6 @@ class ForcedPeer(Peer):
         super().__init__(*arguments)
         self._ratio = ratio
 
-    def _run(self, pieces: list[list[str]], options: dict[str, Any]) -> list[Any]:
-        order = sorted(range(len(pieces)), key=lambda i: -len(pieces[i]))
-        started: dict[int, Any] = {}
-        while order:
-            by_tokens = options["batch_type"] == "tokens"
-            count = max(options["max_batch_size"] // (len(pieces[order[0]]) if by_tokens else 1), 1)
-            indices, order = order[:count], order[count:]
-            batch = [pieces[i] for i in indices]
-            steps = round(self._ratio * (sum(map(len, batch)) / len(batch) + 1))
-            lengths = {"min_decoding_length": steps, "max_decoding_length": steps}
-            results = self._engine.translate_batch(batch, asynchronous=True, **options, **lengths)
-            started.update(zip(indices, results, strict=True))
-        return [started[i].result() for i in range(len(pieces))]
+    def _steps(self, lengths: list[int]) -> tuple[int, int]:
+        steps = round(self._ratio * sum(lengths) / len(lengths))
+        return steps, steps

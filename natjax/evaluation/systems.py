@@ -85,7 +85,7 @@ class PeerSystem(System):
             return time.perf_counter() - began
 
         if (alone := batch_size == 1) not in self.chosen:
-            self.chosen[alone] = min([*self.engines] * (2 if alone else 1), key=seconds)
+            self.chosen[alone] = min([*self.engines] * 2, key=seconds)
         self.open_, peer = self.engines[self.chosen[alone]]
         return peer
 
@@ -105,15 +105,12 @@ class PeerSystem(System):
 
 
 def has_peer() -> bool:
-    return importlib.util.find_spec(PEER) is not None and jax.default_backend() != "tpu"
+    return importlib.util.find_spec(PEER) is not None and jax.default_backend() == "cpu"
 
 
 def peers(ours: list[System], scratch: Path, kind: Callable[..., Peer] = Peer) -> list[System]:
     """CTranslate2 with each model that it can run: plain, and with its map of the vocabulary."""
-    import ctranslate2
-
-    on_gpu = jax.default_backend() == "gpu" and ctranslate2.get_cuda_device_count()
-    settings = [(1, 1)] if on_gpu else dict.fromkeys([(cores(), 1), (1, cores())])
+    settings = dict.fromkeys([(cores(), 1), (1, cores())])
     engines: dict[str, Any] = {}
     systems: list[System] = []
     for system in ours:
@@ -123,8 +120,7 @@ def peers(ours: list[System], scratch: Path, kind: Callable[..., Peer] = Peer) -
             continue
         if name not in engines:
             to_ctranslate2(folder, path := scratch / str(len(engines)))
-            device, limit = "cuda" if on_gpu else "cpu", (model.stretch, SLACK)
-            opens = {s: partial(kind, path, device, *s, *limit) for s in settings}
+            opens = {s: partial(kind, path, *s, model.stretch, SLACK) for s in settings}
             engines[name] = {setting: (open_, open_()) for setting, open_ in opens.items()}
         systems += [
             PeerSystem(

@@ -35,7 +35,7 @@ def buckets(lengths: np.ndarray, spread: float, batch_size: int | None = None) -
     if len(lengths) == 1:  # someone is waiting for it
         yield Bucket(np.zeros(1, int), 1, _tight_width_for(lengths[0]))
         return
-    slots = 1024 if jax.default_backend() == "cpu" else 65536
+    slots = 1024 if jax.default_backend() == "cpu" else 16384
     order = np.argsort(-lengths, kind="stable")
     # Few sentences get few rows, in powers of four so that few shapes are compiled.
     enough = 4 ** (((len(order) - 1).bit_length() + 1) // 2)

@@ -31,12 +31,12 @@ _OUT_OF_MEMORY = (
 )
 
 
-def _in_streams(run: Callable[[Bucket], T], work: list[Bucket]) -> Iterator[T]:
-    """Two batches at a time, so that one's serial parts overlap the other's products."""
-    if len(work) < 2 or jax.local_device_count() > 1:
+def _in_streams(run: Callable[[Bucket], T], work: list[Bucket], count: int) -> Iterator[T]:
+    """So many batches at a time, so that one's serial parts overlap another's products."""
+    if min(len(work), count) < 2:
         yield from map(run, work)
         return
-    streams = ThreadPoolExecutor(min(cores(), 2))
+    streams = ThreadPoolExecutor(count)
     try:
         yield from streams.map(run, work)
     finally:
@@ -127,7 +127,9 @@ class Decoding:
             0.5 if isinstance(self.model.decoder, LeftToRight) else self.model.decoder.upsampling
         )
         spread = max(slots * search.candidates, 1)
-        return _in_streams(run, [*buckets(sources.lengths, spread, batch_size)])
+        streams = min(cores(), batch_size or 2, 2) if jax.local_device_count() == 1 else 1
+        work = buckets(sources.lengths, spread, batch_size and batch_size // streams)
+        return _in_streams(run, [*work], streams)
 
     @memory_advice(_OUT_OF_MEMORY)
     def score(self, params: Params, sources: Rows, targets: Rows) -> np.ndarray:

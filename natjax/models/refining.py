@@ -24,6 +24,8 @@ KEEP, REPEAT, REPLACE, SWAP = range(4)
 
 @part
 class Refining(Parallel):
+    version = 2
+
     head: Softmax
     latent: Length
     refiner: Stack

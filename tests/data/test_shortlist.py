@@ -1,5 +1,6 @@
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 from natjax.data.rows import Rows
 from natjax.data.shortlist import Shortlist
@@ -24,6 +25,7 @@ def test_it_learns_a_dictionary_and_is_offered_only_where_it_holds_the_output():
     assert not [*whole.trimmed(sources, targets.take(np.roll(np.arange(50), 1)))]
 
 
+@pytest.mark.device
 def test_each_sentence_has_a_softmax_over_its_own_list_with_no_piece_twice():
     table, states = RNG.normal(size=(30, 16)).astype("f"), RNG.normal(size=(4, 3, 16)).astype("f")
     shortlist = Shortlist(jnp.arange(6), jnp.array(RNG.integers(6, 30, (30, 4))))

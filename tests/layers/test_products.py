@@ -6,6 +6,7 @@ import pytest
 from natjax.layers.products import against_rows, dense, quantized
 from natjax.structs import highest
 
+pytestmark = pytest.mark.device
 RNG = np.random.default_rng(0)
 X, TABLE = (RNG.normal(size=shape).astype("f") for shape in [(5, 64), (7, 64)])
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from natjax import hosts
+from natjax import hosts, spec
 from natjax.console import say
 from natjax.data.batching import Batches, Share
 from natjax.data.rows import Rows
@@ -19,7 +19,7 @@ from natjax.errors import require
 from natjax.evaluation import metrics
 from natjax.inference.decoding import MAX_PIECES, Decoding
 from natjax.inference.folder import ModelFolder
-from natjax.layers.transformer import with_depth
+from natjax.layers.transformer import Stack, with_depth
 from natjax.models.model import Model, Trained
 from natjax.pipeline.cache import Cache, Stage
 from natjax.pipeline.stages.distill import Distill
@@ -159,15 +159,23 @@ class Train(Stage):
             return {}
         params = self.start.load(cache).trained.params
         inherited = {"embedding": params["embedding"]}
-        for name in ("encoder", "decoder")[: 1 + self.inherit_decoder]:
-            stack = getattr(self.model, name).stack
-            weights = with_depth(params[name]["stack"], stack.layers)
-            # A block may have weights that the teacher's lacks.
-            if stack.block.shapes(None).keys() - weights["blocks"].keys():
-                fresh = stack.block.weights(jax.random.key(self.schedule.seed), stack.layers, None)
-                weights["blocks"] = fresh | weights["blocks"]
-            inherited[name] = {"stack": weights}
+        for side in ("encoder", "decoder")[: 1 + self.inherit_decoder]:
+            ours, theirs = getattr(self.model, side), params[side]["stack"]
+            inherited[side] = {
+                name: _started(stack, theirs, self.schedule.seed)
+                for name, stack in spec.children(ours).items()
+                if isinstance(stack, Stack) and stack.block == ours.stack.block
+            }
         return inherited
+
+
+def _started(stack: Stack, theirs: Params, seed: int) -> Params:
+    """The teacher's layers at this stack's depth, and fresh weights for what its block lacks."""
+    weights = with_depth(theirs, stack.layers)
+    if stack.block.shapes(None).keys() - weights["blocks"].keys():
+        fresh = stack.block.weights(jax.random.key(seed), stack.layers, None)
+        weights["blocks"] = fresh | weights["blocks"]
+    return weights
 
 
 def _doubles(targets: Rows) -> tuple[int, ...]:
