@@ -23,7 +23,7 @@ Settings = Annotated[
 ]
 BatchSizes = Annotated[
     list[int] | None,
-    Option(min=2, help="Try this size, besides 1 and the engine's own choice; repeatable."),
+    Option(min=1, help="Try this size, besides 1 and the engine's own choice; repeatable."),
 ]
 Data = Annotated[
     str | None,

@@ -53,7 +53,7 @@ class Benchmark:
         alone, bulk = ([sources[i] for i in chosen] for chosen in (few, many))
         references = references and [references[i] for i in many]
         usual = (16, 64) if jax.default_backend() == "cpu" else (256,)
-        sizes = *(usual if self.sizes is None else self.sizes), None
+        sizes = *sorted({*(usual if self.sizes is None else self.sizes)} - {1}), None
 
         systems, packages = self._ours(models), ["jax", "jaxlib", "flax"]
         with tempfile.TemporaryDirectory() as scratch:

@@ -81,7 +81,7 @@ def test_a_token_is_either_shown_or_scored(kind):
     variables = {"params": complete(model, {}, BATCH, 0)}
 
     def output(model, shift):
-        embedding = model.shared._replace(table_VxD=model.shared.table_VxD + shift)
+        embedding = model.shared.replace(table_VxD=model.shared.table_VxD + shift)
         states, target, _, _ = model.decoder(embedding, model.encode(IDS), BATCH, 0.0)
         return states[1, :3, 0].sum(), target[1, :3]
 
