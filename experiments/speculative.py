@@ -28,7 +28,7 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         "speculative",
         Model(size.encoder(), Drafter(stack, Softmax(), block)),
         {"speculative": Speculative(), "draft": Speculative(verify=False)},
-        longer=2.5 if size.label == "toy" else 1.0,
+        longer=2.5 if size.label == "toy" else 1.5,
     )
     # The drafter learns from the very search that will judge it.
     verifier = dataclasses.replace(
