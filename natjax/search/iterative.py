@@ -96,6 +96,7 @@ class MaskPredict(_Iterative):
 class Refine(_Iterative):
     """Lee et al. 2018: the refiner rewrites every slot, and at the end repeats are merged."""
 
+    version = 2
     decoder = Refining
 
     adaptive: bool = False  # a sentence stops at the first pass that changes none of its tokens
@@ -110,9 +111,11 @@ class Refine(_Iterative):
 
         def rewrite(loop: Loop) -> Loop:
             draft, states, open_N = loop
-            states = run(states + embedding.sequence(draft.tokens_NxT), mask[:, None])
-            tokens, confidence = head.best(embedding, states)
+            new = run(states + embedding.sequence(draft.tokens_NxT), mask[:, None])
+            tokens, confidence = head.best(embedding, new)
             passes_N = draft.passes_N + open_N
+            # Handed on for more passes than in training, states drift and spoil right tokens.
+            states = jnp.where(passes_N[:, None, None] <= len(decoder.corruption), new, states)
             changed = mask & open_N[:, None] & (tokens != draft.tokens_NxT)
             draft = _Draft(
                 jnp.where(changed, tokens, draft.tokens_NxT),

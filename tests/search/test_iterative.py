@@ -86,8 +86,9 @@ def test_refinement(shaken, adaptive):
         states, tokens, _ = draft(empty, source)
         history = [tokens.tolist()]
         while len(history) < 6 and not (adaptive and history[-2:] == history[-1:] * 2):
-            states, tokens, _ = refine(states + model.shared.sequence(tokens[None]), source)
+            new, tokens, _ = refine(states + model.shared.sequence(tokens[None]), source)
             history.append(tokens.tolist())
+            states = new if len(history) < 4 else states  # training has four passes
         merged = [token for token, _ in itertools.groupby(history[-1])]
         assert found.tokens_BxKxT[index][: len(merged) + 1].tolist() == [*merged, EOS]
         assert found.origin_BxKxT[index][len(merged)] == len(history)
