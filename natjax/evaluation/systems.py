@@ -34,15 +34,13 @@ class System:
     compile_seconds: float = 0.0
 
     def run(self, sources: list[str], batch_size: int | None) -> None:
-        engine, compiled = (
-            self.engine(sources, batch_size),
-            self.translator.decoding.compile_seconds,
-        )
+        engine, choice = self.engine(sources, batch_size), self.choice
+        compiled = self.translator.decoding.compile_seconds
         calls = [[source] for source in sources] if batch_size == 1 else [sources]
         outputs, seconds = [], []
         for lines in calls:
             began = time.perf_counter()
-            outputs += engine.translate(lines, self.choice, batch_size=batch_size)
+            outputs += engine.translate(lines, choice, batch_size=batch_size)
             seconds.append(time.perf_counter() - began)
         self.seconds[batch_size].append(seconds)
         self.outputs[batch_size] = outputs
