@@ -64,8 +64,8 @@ class Batches:
         for bucket in np.unique(bucket_N):
             members = np.flatnonzero(bucket_N == bucket)
             count = -(-len(members) // max(tokens // widths[bucket].max(), 1))
-            self._buckets.append((members, count, widths[bucket]))
-        self.per_epoch = int(sum(count for _, count, _ in self._buckets))
+            self._buckets.append((members, count, -(-len(members) // count), widths[bucket]))
+        self.per_epoch = int(sum(count for _, count, *_ in self._buckets))
 
     def starting_at(self, step: int) -> Iterator[Batch]:
         first, skip = divmod(step, self.per_epoch)
@@ -73,20 +73,28 @@ class Batches:
             rng = np.random.default_rng([self._seed, epoch])
             # An even split leaves no small last batch, whose gradient would be mostly noise.
             plan = [
-                (indices, -(-len(members) // count), widths)
-                for members, count, widths in self._buckets
+                (indices, rows, widths)
+                for members, count, rows, widths in self._buckets
                 for indices in np.array_split(rng.permutation(members), count)
             ]
             for position in rng.permutation(len(plan))[skip if epoch == first else 0 :]:
-                indices, rows, (source_width, target_width) = plan[position]
-                host, hosts, multiple = self._share
-                rows = round_up(rows, hosts * multiple) // hosts
-                indices = indices[host * rows : (host + 1) * rows]
-                yield Batch(
-                    self._sources.padded(indices, rows, source_width),
-                    self._targets.padded(indices, rows, target_width),
-                    self._tags and self._tags.padded(indices, rows, target_width),
-                )
+                yield self._batch(*plan[position])
+
+    def blanks(self) -> list[Batch]:
+        """A batch of padding for each shape."""
+        return [
+            self._batch(members[:0], rows, widths) for members, _, rows, widths in self._buckets
+        ]
+
+    def _batch(self, indices: np.ndarray, rows: int, widths: np.ndarray) -> Batch:
+        host, hosts, multiple = self._share
+        rows = round_up(rows, hosts * multiple) // hosts
+        indices = indices[host * rows : (host + 1) * rows]
+        return Batch(
+            self._sources.padded(indices, rows, widths[0]),
+            self._targets.padded(indices, rows, widths[1]),
+            self._tags and self._tags.padded(indices, rows, widths[1]),
+        )
 
 
 def in_groups(items: Iterable[T], size: int) -> Iterator[list[T]]:

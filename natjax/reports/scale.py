@@ -41,7 +41,7 @@ def scale(
         if start:
             command = ["-m", "natjax", "train", "transformer", "--data", folder, "--pair", "a-b"]
             command += ["--runs", folder, "--set", "data.vocabulary=32000"]
-            _measure("starting to train", command, until="first step")
+            _measure("starting to train", command, until="compiled in")
 
 
 def generate(folder: Path, pairs: int) -> None:

@@ -116,8 +116,11 @@ class Training:
     ) -> Params:
         """Only the last phase is validated."""
         schedule, entered = self.schedule, time.monotonic()
-        began, is_fresh = entered - standing.seconds, standing.step == 0
+        began = entered - standing.seconds
         stepper, best = self._start(model, steps, params, standing, checkpoints)
+        if standing.step < steps.stop:
+            stepper.compile(sharding.place_rows(self.batches.blanks()))
+            say(f"  compiled in {duration(time.monotonic() - entered)}")
         if standing.step == 0 and self.is_tuning:
             standing.val_bleu = self.validate(best)  # fine-tuning has to beat where it starts
 
@@ -134,9 +137,6 @@ class Training:
                     Clock(schedule.seed, step, rate, (step - steps.start) / len(steps)),
                 )
                 report(now := standing.step)
-                if is_fresh:
-                    is_fresh = False
-                    say(f"  the first step took {duration(time.monotonic() - entered)} to compile")
                 is_planned = now % LOG_STEPS == 0 or now in validations or now == steps.stop
                 # Several hosts have to agree, so they look at clock and signals only when they log.
                 is_urgent = hosts.count() == 1 and (caught.signal or time.monotonic() > due)

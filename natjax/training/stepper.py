@@ -1,17 +1,22 @@
 """Running the compiled step: a program for each shape, and an account of the steps taken."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
 import numpy as np
 
 from natjax.errors import require
-from natjax.runtime import compiled
+from natjax.runtime import compiled, cores
 from natjax.structs import Batch, Params, Terms
 from natjax.training.checkpoints import Standing
 from natjax.training.step import Clock, Recipe, State, train_step
 
 MOST_SKIPPED_IN_A_ROW = 20
+
+
+def _shapes(batch: Batch) -> tuple[int, ...]:
+    return *batch.source_BxS.shape, *batch.target_BxT.shape
 
 
 class Stepper:
@@ -25,13 +30,18 @@ class Stepper:
         self._finished: list[Terms] = []
         self._skipped_in_a_row = 0
 
+    def compile(self, batches: list[Batch]) -> None:
+        """A program for each batch's shape. Compiling one keeps little more than a core busy."""
+        arguments = self._recipe, self.state, self._teacher_params
+        lowered = (train_step.lower(*arguments, batch, Clock(0, 0, 0.0, 0.0)) for batch in batches)
+        with ThreadPoolExecutor(cores()) as workers:
+            programs = workers.map(compiled, lowered)
+            self._programs = dict(zip(map(_shapes, batches), programs, strict=True))
+
     def step(self, batch: Batch, clock: Clock) -> None:
         """Start a step and then wait for the one before, so the device never idles."""
-        arguments = self.state, self._teacher_params, batch, clock
-        shapes = batch.source_BxS.shape, batch.target_BxT.shape
-        if shapes not in self._programs:
-            self._programs[shapes] = compiled(train_step.lower(self._recipe, *arguments))
-        self.state, started = self._programs[shapes](*arguments)
+        program = self._programs[_shapes(batch)]
+        self.state, started = program(self.state, self._teacher_params, batch, clock)
         self._settle()
         self._running = started
         self._standing.step += 1
