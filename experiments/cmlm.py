@@ -25,5 +25,5 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         "cmlm",
         Model(size.encoder(), Masked(size.stack(), Softmax(), Length(counting=True))),
         {"mask_predict": MaskPredict(), "short": MaskPredict(iterations=4, lengths=1)},
-        longer=2.5 if size.label == "toy" else 1.5,
+        longer=2.5 if size.label == "toy" else 4.5,
     )

@@ -25,11 +25,17 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
 
 
 def student(
-    data: Tokenize, size: Size, label: str, model: Model, searches: dict[str, Search], longer: float
+    data: Tokenize,
+    size: Size,
+    label: str,
+    model: Model,
+    searches: dict[str, Search],
+    longer: float,
+    teacher: Experiment | None = None,
 ) -> Experiment:
-    """A model that starts from the Transformer's weights and learns its translations.
+    """A model that starts from a teacher's weights and learns its translations.
 
-    It trains on `longer` times as many sentences.
+    It trains on `longer` times as many sentences as the Transformer, which is the default teacher.
     """
     # On a small corpus a student soon knows the teacher's translations by heart.
     spliced = 4 if data.corpus.size < 200_000 and not data.corpus.is_toy else 0
@@ -39,8 +45,9 @@ def student(
         model.clone(sampled_softmax=True),
         replace(schedule, epochs=schedule.epochs / (1 + spliced)),
         searches,
-        teacher=experiment(data, size),
+        teacher=teacher or experiment(data, size),
         inherit=True,
         inherit_decoder=True,
         spliced=spliced,
+        text=teacher.text if teacher else None,
     )

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -100,6 +100,10 @@ def memory_advice(advice: str) -> Iterator[None]:
         ):
             raise UserError(advice) from None
         raise
+
+
+def profiling(folder: str | Path | None) -> AbstractContextManager[Any]:
+    return jax.profiler.trace(folder) if folder else nullcontext()
 
 
 def cache_folder() -> Path:

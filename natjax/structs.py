@@ -25,6 +25,7 @@ class Batch(NamedTuple):
     source_BxS: Any
     target_BxT: Any
     tags_BxTxC: Any = None  # what the latent's tagger says of each target token
+    context: Any = None  # BERT's reading of the source, as a `Source`
 
 
 class Facts(NamedTuple):
@@ -33,6 +34,9 @@ class Facts(NamedTuple):
     labels: tuple[str, ...]  # that its tagger found
     difference: int  # in length, which nearly every pair stays within
     ratio: float = 1.0  # of a target's length to its source's, which 99% stay within
+    suffixes: int = 0  # that its tokenizer tells apart
+    languages: tuple[str, ...] = ()  # of its targets
+    bert_width: int = 0
 
 
 class Source(NamedTuple):
@@ -40,14 +44,17 @@ class Source(NamedTuple):
 
     ids_BxS: jax.Array
     memory_BxSxD: jax.Array
+    context: Any = None  # a second memory, itself a `Source`: BERT's
+    language_B: jax.Array | None = None  # the token of the language to write
+    pooled_BxS: jax.Array | None = None  # the memory's mask, where it has fewer states than ids
 
     @property
     def mask_BxS(self) -> jax.Array:
-        return self.ids_BxS != PAD
+        return self.ids_BxS != PAD if self.pooled_BxS is None else self.pooled_BxS
 
     @property
     def length_B(self) -> jax.Array:
-        return self.mask_BxS.sum(-1)
+        return (self.ids_BxS != PAD).sum(-1)
 
     def keys(self, key: jax.Array) -> jax.Array:
         """A random key per sentence, from its text alone, so that neighbours change nothing."""

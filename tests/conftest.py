@@ -1,4 +1,6 @@
+import json
 import os
+import re
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -55,7 +57,44 @@ def natjax_command(monkeypatch, capfd, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def train_toy(scratch):
+def toy_bert(tmp_path_factory):
+    """A folder with a small random BERT in Hugging Face's format, which knows the toy's words."""
+    import safetensors.numpy
+
+    from natjax.data import toy
+
+    folder, rng = tmp_path_factory.mktemp("bert"), np.random.default_rng(0)
+    words = sorted(set(re.findall(r"\w+|\S", " ".join(toy.corpus(("en", "de")).val.sources))))
+    vocabulary = {word: i for i, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", *words])}
+    pieces = {"unk_token": "[UNK]", "continuing_subword_prefix": "##", "vocab": vocabulary}
+    tokenizer = {
+        "version": "1.0",
+        "added_tokens": [],
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "post_processor": {"type": "BertProcessing", "cls": ["[CLS]", 2], "sep": ["[SEP]", 3]},
+        "model": {"type": "WordPiece", "max_input_chars_per_word": 100, **pieces},
+    }
+    config = {"model_type": "bert", "hidden_act": "gelu", "hidden_size": 24}
+    config |= {"num_hidden_layers": 1, "num_attention_heads": 2, "max_position_embeddings": 32}
+    tables = {"word": len(vocabulary), "position": 32, "token_type": 2}
+    shapes = {f"embeddings.{name}_embeddings.weight": (rows, 24) for name, rows in tables.items()}
+    for name in ("embeddings", "encoder.layer.0.output", "encoder.layer.0.attention.output"):
+        shapes |= {f"{name}.LayerNorm.{kind}": 24 for kind in ("gamma", "beta")}
+    attention = [f"attention.self.{name}" for name in ("query", "key", "value")]
+    for name in (*attention, "attention.output.dense", "intermediate.dense", "output.dense"):
+        shapes |= {f"encoder.layer.0.{name}.weight": (24, 24), f"encoder.layer.0.{name}.bias": 24}
+    weights = {
+        f"bert.{name}": ("gamma" in name) + 0.2 * rng.standard_normal(shape, np.float32)
+        for name, shape in shapes.items()
+    }
+    safetensors.numpy.save_file(weights, folder / "model.safetensors")
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def train_toy(scratch, toy_bert):
     """Train an experiment at toy size, once for all tests. Gives its run, folder and metrics.
 
     Students learn from the raw targets alone here, which is the harder task.
@@ -67,7 +106,8 @@ def train_toy(scratch):
 
     def train(name):
         if name not in done:
-            run = Run.resolve(name, settings=["distill=false", "inherit=false"])
+            own = {"mbart": [], "bert_fused": [f"model.encoder.bert={toy_bert}"]}
+            run = Run.resolve(name, settings=own.get(name, ["distill=false", "inherit=false"]))
             cache, out = Cache(scratch / "runs"), scratch / f"{os.getpid()}-{Path(name).stem}"
             done[name] = Trained(run, cache, out, run.execute(cache, out))
         return done[name]

@@ -9,9 +9,10 @@ import pytest
 
 import natjax
 from natjax.data import toy
+from natjax.data.batching import Feed
 from natjax.data.text import read_lines
 from natjax.pipeline.catalogue import shipped
-from natjax.structs import Batch
+from natjax.structs import Batch, round_up
 
 
 @pytest.fixture(
@@ -85,14 +86,18 @@ def test_padding_changes_no_loss_term(trained, translator):
         *(stage.tags.load(trained.cache)[:1] if stage.tags else ()),
     ]
 
+    feed = stage.consulted.feed(trained.cache, 0) if stage.consulted else Feed()
+    least = round_up(max(side.lengths[:5].max() for side in sides) + 1, 8)
+
     def terms(rows, width):
         batch = Batch(*(side.padded(np.arange(5), rows, width) for side in sides))
+        batch = feed(batch, np.arange(5), 0)
         found = jax.jit(model.apply)(
             {"params": params}, batch, 1.0, rngs={"noise": jax.random.key(0)}
         )
         return np.array(jax.tree.leaves(found))
 
-    np.testing.assert_allclose(terms(5, 16), terms(7, 24), rtol=1e-3)
+    np.testing.assert_allclose(terms(5, least), terms(7, least + 8), rtol=1e-3)
 
 
 def test_a_right_translation_outscores_another_sentences(trained, translator):

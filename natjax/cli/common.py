@@ -29,6 +29,9 @@ Data = Annotated[
     str | None,
     Option(help="toy (the default), multi30k, tfds:NAME, a folder, or a .tsv or .jsonl file."),
 ]
+Profile = Annotated[
+    Path | None, Option(metavar="DIR", help="Write a profiler's trace there, for TensorBoard.")
+]
 Runs = Annotated[Path, Option(help="The stage cache.", callback=_folder)]
 Out = Annotated[
     Path | None, Option(help="The result's folder; by default under --runs.", callback=_folder)

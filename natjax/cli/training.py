@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from natjax.cli.common import Data, Out, Runs, Settings, emit
+from natjax.cli.common import Data, Out, Profile, Runs, Settings, emit
 
 Pair = Annotated[str | None, Option(help="Source and target language, like de-en.")]
 Size = Annotated[str | None, Option(help="By default toy for the toy corpus, else tiny.")]
@@ -28,7 +28,12 @@ def list_() -> None:
 
 
 def train(
-    experiment: Annotated[str, Argument(metavar="EXP", help="A shipped name, or a Python file.")],
+    experiment: Annotated[
+        str,
+        Argument(
+            metavar="EXP", help="A shipped name, a Python file, or a model folder to go on with."
+        ),
+    ],
     data: Data = None,
     pair: Pair = None,
     size: Size = None,
@@ -42,6 +47,7 @@ def train(
     coordinator: Coordinator = None,
     host_count: Hosts = None,
     host: Host = None,
+    profile: Profile = None,
 ) -> None:
     """Train an experiment and score it. Run the same command again to resume."""
     from natjax import hosts
@@ -50,7 +56,9 @@ def train(
     from natjax.pipeline.summary import summary
 
     hosts.connect(coordinator, host_count, host)
-    run = Run.resolve(experiment, data, pair, size, epochs, steps, seed, settings or (), dry_run)
+    run = Run.resolve(
+        experiment, data, pair, size, epochs, steps, seed, settings or (), dry_run, profile
+    )
     cache, out = Cache(runs), out or runs / run.folder_name
     if dry_run:
         emit(run.outline(cache))

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import natjax
-from natjax.cli.common import BatchSizes, Settings, emit
+from natjax.cli.common import BatchSizes, Profile, Settings, emit
 from natjax.data.text import decode_blocks, read_blocks, read_parallel, write_lines
 from natjax.errors import require, unknown
 
@@ -23,6 +23,9 @@ SearchName = Annotated[
 BatchSize = Annotated[int | None, Option(min=1, help="The most sentences to decode at once.")]
 Precision = Annotated[str | None, Option(help="float32, bfloat16 or int8; by default the fastest.")]
 Code = Annotated[Path | None, Option(help="The Python file that defines the model's own parts.")]
+To = Annotated[
+    str | None, Option(metavar="LANG", help="The language to write, if the model has several.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -41,27 +44,46 @@ def translate(
         bool, Option("--explain", help="Also show the candidates and their latents.")
     ] = False,
     as_json: AsJson = False,
+    to: To = None,
+    nbest: Annotated[
+        int | None, Option(min=1, help="Print so many for each line: number, score and text.")
+    ] = None,
+    profile: Profile = None,
 ) -> None:
     """Translate text as it arrives, one line out for each line in."""
     writable = output is None or (output.parent.is_dir() and not output.is_dir())
     require(writable, f"Cannot write {output}. Name a file in a folder that exists.")
+    require(not (explain and nbest), "Give --explain or --nbest, not both.")
     # Reading a file through first finds a bad line before any work is done, and gives the total.
     total = sum(map(len, read_blocks(input_))) if input_ and input_.is_file() else None
 
     from natjax.console import progress
     from natjax.inference.translator import explanation_lines
+    from natjax.runtime import profiling
 
     translator = natjax.load(model, code=code, precision=precision)
     chosen, done = translator.search(search, settings or ()), 0
 
     def answer(sources: list[str]) -> list[str]:
         nonlocal done
+        options: dict[str, Any] = {"to": to, "batch_size": batch_size}
         if explain:
-            records = translator.explain(sources, chosen, batch_size=batch_size)
+            records = translator.explain(sources, chosen, **options)
             lines = [line for record in records for line in explanation_lines(record)]
+        elif nbest:
+            lists = translator.nbest(sources, nbest, chosen, **options)
+            lines = [
+                f"{number}\t{score:.4f}\t{text}"
+                for number, found in enumerate(lists, done + 1)
+                for text, score in found
+            ]
+            records = [
+                {"source": source, "nbest": [{"translation": t, "score": s} for t, s in found]}
+                for source, found in zip(sources, lists, strict=True)
+            ]
         else:
             lines = translator.translate(
-                sources, chosen, batch_size=batch_size, report=lambda count: report(done + count)
+                sources, chosen, report=lambda count: report(done + count), **options
             )
             records = [{"source": s, "translation": t} for s, t in zip(sources, lines, strict=True)]
         done += len(sources)
@@ -70,7 +92,8 @@ def translate(
     stdin: Any = sys.stdin.buffer
     blocks = read_blocks(input_) if input_ else decode_blocks(stdin.read1, "The input")
     # A bar would be drawn over translations that go to the same terminal.
-    with progress("translating", total if output or not sys.stdout.isatty() else None) as report:
+    shown = total if output or not sys.stdout.isatty() else None
+    with progress("translating", shown) as report, profiling(profile):
         if output:
             # Ending by an exception removes the unfinished file.
             signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
@@ -86,10 +109,11 @@ def score(
     target: Annotated[Path, Option(help="The translations to score.")],
     precision: Precision = None,
     code: Code = None,
+    to: To = None,
 ) -> None:
     """Print log p(target | source) for each pair of lines."""
     sources, targets = read_parallel(source, target)
-    scores = natjax.load(model, code=code, precision=precision).score(sources, targets)
+    scores = natjax.load(model, code=code, precision=precision).score(sources, targets, to=to)
     emit([f"{value:.4f}" for value in scores])
 
 
@@ -109,6 +133,7 @@ def evaluate(
     precision: Precision = None,
     code: Code = None,
     as_json: AsJson = False,
+    to: To = None,
 ) -> None:
     """Print sacreBLEU and chrF for a model's translations of a file, or for ready ones."""
     from natjax.console import progress
@@ -127,9 +152,11 @@ def evaluate(
         translator, sources = natjax.load(model, code=code, precision=precision), lines
         chosen, folder = translator.search(search, settings or ()), translator.folder
         with progress("translating", len(sources)) as report:
-            lines = translator.translate(sources, chosen, batch_size=batch_size, report=report)
-        language = language or folder.pair[1]
-        toy = toy_scores(sources, lines, folder.pair) if folder.is_toy else {}
+            lines = translator.translate(
+                sources, chosen, to=to, batch_size=batch_size, report=report
+            )
+        language = language or to or folder.pair[1]
+        toy = toy_scores(sources, lines, folder.pair) if folder.is_toy and not to else {}
     figures = scores(lines, references, language) | toy
     emit([json.dumps(figures)] if as_json else [describe(figures), figures["signature"]])
 

@@ -21,6 +21,17 @@ class Share(NamedTuple):
     multiple: int = 1  # of its rows; blank ones fill it up
 
 
+class Feed:
+    """What is done to each batch on its way to the model. This one does nothing."""
+
+    def widths(self, sources: Rows) -> np.ndarray:
+        """The slots that each source needs."""
+        return sources.lengths
+
+    def __call__(self, batch: Batch, indices: np.ndarray, epoch: int) -> Batch:
+        return batch
+
+
 def choose_shapes(lengths_Nx2: np.ndarray, count: int) -> np.ndarray:
     """Up to `count` (source, target) widths, smallest first, that hold every pair in few slots.
 
@@ -54,10 +65,13 @@ class Batches:
         seed: int,
         tags: Rows | None = None,
         share: Share = Share(),
+        feed: Feed | None = None,
     ) -> None:
         self._sources, self._targets, self._tags, self._seed = sources, targets, tags, seed
-        self._share = share
-        lengths_Nx2 = np.stack([sources.lengths, round_up(targets.lengths, multiple)], -1)
+        self._share, self._feed = share, feed or Feed()
+        lengths_Nx2 = np.stack(
+            [self._feed.widths(sources), round_up(targets.lengths, multiple)], -1
+        )
         widths = choose_shapes(lengths_Nx2, shapes)
         bucket_N = (lengths_Nx2[:, None] <= widths).all(-1).argmax(-1)
         self._buckets = []
@@ -78,23 +92,25 @@ class Batches:
                 for indices in np.array_split(rng.permutation(members), count)
             ]
             for position in rng.permutation(len(plan))[skip if epoch == first else 0 :]:
-                yield self._batch(*plan[position])
+                indices, rows, widths = plan[position]
+                yield self._batch(indices, rows, widths, epoch)
 
     def blanks(self) -> list[Batch]:
         """A batch of padding for each shape."""
         return [
-            self._batch(members[:0], rows, widths) for members, _, rows, widths in self._buckets
+            self._batch(members[:0], rows, widths, 0) for members, _, rows, widths in self._buckets
         ]
 
-    def _batch(self, indices: np.ndarray, rows: int, widths: np.ndarray) -> Batch:
+    def _batch(self, indices: np.ndarray, rows: int, widths: np.ndarray, epoch: int) -> Batch:
         host, hosts, multiple = self._share
         rows = round_up(rows, hosts * multiple) // hosts
         indices = indices[host * rows : (host + 1) * rows]
-        return Batch(
+        batch = Batch(
             self._sources.padded(indices, rows, widths[0]),
             self._targets.padded(indices, rows, widths[1]),
             self._tags and self._tags.padded(indices, rows, widths[1]),
         )
+        return self._feed(batch, indices, epoch)
 
 
 def in_groups(items: Iterable[T], size: int) -> Iterator[list[T]]:

@@ -44,6 +44,7 @@ class Corpus:
     val: Pairs = field(compare=False, repr=False)  # where empty, tokenizing holds some out
     tests: dict[str, Pairs] = field(compare=False, repr=False)
     folder: Path | None = field(default=None, compare=False)  # may hold alignments and trees
+    origin: str = field(default="", compare=False)  # as `--data` named it
 
     @classmethod
     def of(

@@ -53,5 +53,16 @@ def brought(corpus: Corpus, name: str) -> Path | None:
     return found[0] if found else None
 
 
+def monolingual_files(corpus: Corpus) -> dict[str, Path]:
+    """By language."""
+    found: dict[str, Path] = {}
+    for path in sorted(corpus.folder.glob("mono.*")) if corpus.folder else []:
+        language = _plain_name(path).removeprefix("mono.")
+        require("." not in language, f"Name {path} by its language alone, like mono.de.")
+        first = found.setdefault(language, path)
+        require(first == path, f"Both {first} and {path} exist. Keep one of them.")
+    return found
+
+
 def _plain_name(path: Path) -> str:
     return path.stem if path.suffix in COMPRESSED else path.name

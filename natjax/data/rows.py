@@ -53,7 +53,8 @@ class Rows:
     def padded(self, indices: np.ndarray, rows: int, width: int) -> np.ndarray:
         positions = self.offsets[indices, None] + np.arange(width)
         real = positions < self.offsets[indices + 1, None]
-        array = np.full((rows, width, *self.ids.shape[1:]), PAD, np.int32)
+        kind = self.ids.dtype if self.ids.dtype.kind == "f" else np.int32
+        array = np.full((rows, width, *self.ids.shape[1:]), PAD, kind)
         array[: len(indices)][real] = self.ids[positions[real]]
         return array
 

@@ -1,5 +1,6 @@
 """What `--data` can name."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from natjax.data import multi30k, toy
@@ -12,6 +13,10 @@ from natjax.runtime import cache_folder
 
 
 def open_corpus(data: str, pair: str | None, prepare: bool = True) -> Corpus:
+    return replace(_read(data, pair, prepare), origin=data)
+
+
+def _read(data: str, pair: str | None, prepare: bool) -> Corpus:
     if data == "toy":
         return toy.corpus(parse_pair(pair or "en-de"))
     if data == "multi30k":

@@ -8,10 +8,12 @@ space, with none at a line's ends.
 import codecs
 import functools
 import io
+import itertools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import sentencepiece
@@ -32,14 +34,23 @@ def tidy(text: str) -> str:
 
 
 class Tokenizer:
+    # What the tokenizer itself writes. From one of these on, a line is spelled in bytes.
+    _marks = re.compile(f"({_SPACE_MARK})")
+    suffixes: tuple[str, ...] = ()
+
     def __init__(self, model: bytes) -> None:
         self.model = model
         self._pieces = sentencepiece.SentencePieceProcessor(model_proto=model)
         self.size: int = self._pieces.vocab_size()
 
-    @classmethod
-    def learn(cls, lines: Sequence[str], size: int) -> "Tokenizer":
-        """At most `size` pieces: fewer for a small corpus, more only if its alphabet needs it."""
+    @staticmethod
+    def learn(
+        lines: Sequence[str], size: int, languages: Sequence[str] = (), kind: str = "bpe"
+    ) -> "Tokenizer":
+        """At most `size` pieces: fewer for a small corpus, more only if its alphabet needs it.
+
+        Each of `languages` gets a token that no text is encoded as.
+        """
         # SentencePiece skips lines of more than 4 KB.
         sample = [tidy(line)[:1000] for line in lines]
         counts = sorted(Counter("".join(sample)).values(), reverse=True)
@@ -50,8 +61,9 @@ class Tokenizer:
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter(sample),
             model_writer=model,
-            model_type="bpe",
-            vocab_size=max(size, _RESERVED + 2 * alphabet + 2),
+            model_type=kind,
+            control_symbols=[f"<{language}>" for language in languages],
+            vocab_size=max(size, _RESERVED + len(languages) + 2 * alphabet + 2),
             hard_vocab_limit=False,
             character_coverage=coverage,
             byte_fallback=True,
@@ -62,21 +74,49 @@ class Tokenizer:
             eos_id=EOS,
             minloglevel=2,
         )
-        return cls(model.getvalue())
+        return Tokenizer(model.getvalue())
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What has to be saved beside `model`."""
+        return {}
+
+    @property
+    def limit(self) -> int:
+        """Every token is below this."""
+        return self.size * max(len(self.suffixes), 1)
+
+    @functools.cached_property
+    def languages(self) -> dict[str, int]:
+        """Each language's token."""
+        own = itertools.takewhile(self._pieces.is_control, range(EOS + 1, self.size))
+        return {self._pieces.id_to_piece(token)[1:-1]: token for token in own}
+
+    def heading(self, language: str) -> list[int]:
+        """What a source starts with to ask for this language."""
+        return [self.languages[language]] if self.languages else []
 
     def encode(self, lines: Sequence[str]) -> list[list[int]]:
         """Each line's ids, closed by EOS."""
-        # SentencePiece would read its own mark as a space, so spell the remainder in bytes.
-        parts = [tidy(line).partition(_SPACE_MARK) for line in lines]
-        texts = [part[0] for part in parts]
+        return self._closed(lines, self._plain)
+
+    def encode_targets(self, lines: Sequence[str]) -> list[list[int]]:
+        return self.encode(lines)
+
+    def _plain(self, texts: list[str]) -> list[list[int]]:
         # Given a list, SentencePiece starts a thread even for one line.
         if len(texts) < _WORTH_THREADS:
-            rows: list[list[int]] = [*map(self._pieces.encode, texts)]
-        else:
-            rows = self._pieces.encode(texts, num_threads=cores())
-        for row, (first, mark, rest) in zip(rows, parts, strict=True):
-            if mark:
-                tail = (" " * first.endswith(" ") + mark + rest).encode()
+            return [*map(self._pieces.encode, texts)]
+        return self._pieces.encode(texts, num_threads=cores())
+
+    def _closed(
+        self, lines: Sequence[str], encode: Callable[[list[str]], list[list[int]]]
+    ) -> list[list[int]]:
+        parts = [self._marks.split(tidy(line), 1) for line in lines]
+        rows = encode([part[0] for part in parts])
+        for row, (first, *rest) in zip(rows, parts, strict=True):
+            if rest:
+                tail = (" " * first.endswith(" ") + "".join(rest)).encode()
                 row += [self._pieces.piece_to_id(f"<0x{byte:02X}>") for byte in tail]
             row.append(EOS)
         return rows
@@ -84,7 +124,14 @@ class Tokenizer:
     def pieces(self, row: Sequence[int]) -> list[str]:
         """The text of each piece before EOS. A character spelled in bytes stands on its last."""
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        return [decoder.decode(self._surfaces[piece]) for piece in row if piece > EOS]
+        return [decoder.decode(self._surface(token)) for token in row if token > EOS]
+
+    def _surface(self, token: int) -> bytes:
+        return self._surfaces[token]
+
+    @property
+    def starts_word_V(self) -> np.ndarray:
+        return np.array([surface.startswith(b" ") for surface in self._surfaces])
 
     @property
     def names(self) -> list[str]:
@@ -95,7 +142,7 @@ class Tokenizer:
         return [
             bytes([int(name[1:-1], 16)])
             if self._pieces.is_byte(piece)
-            else name.replace(_SPACE_MARK, " ").encode()
+            else name.replace(_SPACE_MARK, " ").encode() * (not self._pieces.is_control(piece))
             for piece, name in enumerate(self.names)
         ]
 

@@ -24,6 +24,7 @@ from natjax.evaluation.footprint import peak_megabytes
 from natjax.evaluation.peer import Peer
 from natjax.evaluation.systems import OURS, PEER, Open, System, has_peer, peers
 from natjax.inference.translator import Translator
+from natjax.models.model import Encoder
 from natjax.runtime import hardware
 from natjax.search.left_to_right import Greedy
 
@@ -138,7 +139,8 @@ def _limits(
     translator, best = system.translator, figures["best_batch"]
     found: dict[str, Any] = {}
     search, model = translator.search(system.search), translator.decoding.model
-    if isinstance(search, Greedy) or (figures["passes"] == 1 and search.candidates == 1):
+    is_simple = isinstance(search, Greedy) or (figures["passes"] == 1 and search.candidates == 1)
+    if is_simple and type(model.encoder) is Encoder:
         source_N = Rows.of(translator.encode([part["source"] for part in parts])).lengths
         output_N = np.array([part["candidates"][0]["length"] + 1 for part in parts])
         work = floor.work(

@@ -1,11 +1,13 @@
 """What a decoder asks of its head."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 
 from natjax.layers.embedding import Embedding
-from natjax.structs import Terms
+from natjax.structs import PAD, Facts, Terms
 
 
 class Alignment(NamedTuple):
@@ -37,3 +39,26 @@ class Head:
     def unrevealed(self, target: jax.Array, revealed: jax.Array) -> jax.Array:
         """What is left to learn of the target once these slots have been shown their token."""
         raise NotImplementedError
+
+    def fitted(self, facts: Facts) -> "Head":
+        """This head, made to suit its corpus."""
+        return self
+
+
+class PerSlot(Head):
+    """A head whose every slot writes one token of the target."""
+
+    def predict(self, embedding: Embedding, states: jax.Array, eos: bool = True) -> jax.Array:
+        raise NotImplementedError
+
+    def stepper(self, embedding: Embedding) -> Callable[[jax.Array], jax.Array]:
+        """From states to the log-probabilities that a search chooses from, as a pure function."""
+        raise NotImplementedError
+
+    def align(
+        self, embedding: Embedding, states: jax.Array, target: jax.Array, mask: jax.Array
+    ) -> Alignment:
+        return Alignment(target, self.predict(embedding, states))
+
+    def unrevealed(self, target: jax.Array, revealed: jax.Array) -> jax.Array:
+        return jnp.where(revealed, PAD, target)

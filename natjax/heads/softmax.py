@@ -1,12 +1,14 @@
 """A softmax over the vocabulary at each position, tied to the embedding."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 
 from natjax.errors import require_fraction
-from natjax.heads.base import Alignment, Head
+from natjax.heads.base import PerSlot
 from natjax.layers.embedding import Embedding
 from natjax.spec import part
 from natjax.structs import BOS, EOS, IMPOSSIBLE, PAD, Term, Terms
@@ -14,7 +16,7 @@ from natjax.structs import BOS, EOS, IMPOSSIBLE, PAD, Term, Terms
 
 @part
 @dataclass(frozen=True)
-class Softmax(Head):
+class Softmax(PerSlot):
     smoothing: float = 0.1
 
     def __post_init__(self) -> None:
@@ -45,13 +47,8 @@ class Softmax(Head):
         chosen_NxT = jnp.take_along_axis(log_probs, target[..., None], -1)[..., 0]
         return jnp.where(target != PAD, chosen_NxT, 0).sum(-1)
 
-    def align(
-        self, embedding: Embedding, states: jax.Array, target: jax.Array, mask: jax.Array
-    ) -> Alignment:
-        return Alignment(target, self.predict(embedding, states))
-
-    def unrevealed(self, target: jax.Array, revealed: jax.Array) -> jax.Array:
-        return jnp.where(revealed, PAD, target)
+    def stepper(self, embedding: Embedding) -> Callable[[jax.Array], jax.Array]:
+        return partial(self.log_probs, embedding)
 
     def log_probs(self, embedding: Embedding, states: jax.Array) -> jax.Array:
         """What a search chooses from."""

@@ -14,14 +14,16 @@ from natjax.data.rows import Rows
 from natjax.data.shortlist import Shortlist
 from natjax.errors import MISFIT, UserError
 from natjax.inference.buckets import Bucket, buckets, width_for
+from natjax.inference.folder import ModelFolder
 from natjax.layers.precision import for_decoding
 from natjax.models.left_to_right import LeftToRight
-from natjax.models.model import Model, Trained
-from natjax.runtime import compiled, cores, memory_advice, replicate, shard_rows
+from natjax.models.model import Trained
+from natjax.runtime import compiled, cores, memory_advice, replicate, shard_rows, training_precision
 from natjax.search.base import Candidate, Search
 from natjax.structs import EOS, IMPOSSIBLE, Params, Plan, Source, round_up
 
 T = TypeVar("T")
+_Inputs = tuple[jax.Array, Source | None]  # what `Model.encode` takes
 
 # The most that is decoded or scored in one piece, since attention is quadratic.
 MAX_PIECES = 1024
@@ -46,9 +48,15 @@ def _in_streams(run: Callable[[Bucket], T], work: list[Bucket], count: int) -> I
 class Decoding:
     """A model's compiled calls. New weights of the same model reuse them."""
 
-    def __init__(self, model: Model, precision: str, teacher: Trained | None = None) -> None:
-        self.model, self.precision = model, precision
+    def __init__(self, folder: ModelFolder, precision: str) -> None:
+        self.model, self.precision = folder.trained.model, precision
         self.compile_seconds = 0.0
+        self._tokenizer, self._bert = folder.tokenizer, folder.bert
+        if self._bert:
+            # int8 would lose too much beside the few very large entries of BERT's states.
+            exact = "float32" if precision == "float32" else training_precision()
+            self._bert_params = replicate(self._bert.params(exact))
+        teacher = folder.teacher and folder.teacher.trained
         self._teacher = teacher and Trained(teacher.model, self.prepare(teacher.params))
         self._compiled: dict[Any, Any] = {}
         # Each shape compiles once, and calls reach all devices in one order.
@@ -106,11 +114,12 @@ class Decoding:
     ) -> Iterator[tuple[np.ndarray, Any, Plan | None]]:
         """Each batch's indices, its `Hypotheses` or only their best tokens, and its plan."""
         teacher = self._teacher.params if self._teacher and search.needs_teacher else None
+        lengths, inputs_of = self._inputs(sources)
 
         def run(bucket: Bucket) -> tuple[np.ndarray, Any, Plan | None]:
-            ids_BxS, width, plan = shard_rows(sources.padded(*bucket)), bucket.width, None
+            inputs, width, plan = inputs_of(bucket), bucket.width, None
             if search.plans:
-                source, plan, longest = self._call(self._plan, (search,), params, ids_BxS)
+                source, plan, longest = self._call(self._plan, (search,), params, inputs)
                 # Leave room for the closing EOS.
                 width = round_up(width_for(int(longest) + 1), self.model.decoder.multiple)
                 found = self._call(
@@ -118,7 +127,7 @@ class Decoding:
                 )
             else:
                 found = self._call(
-                    self._search, (search, width, only_best), params, teacher, ids_BxS
+                    self._search, (search, width, only_best), params, teacher, inputs
                 )
             return bucket.indices, jax.tree.map(np.asarray, found), plan
 
@@ -128,18 +137,34 @@ class Decoding:
         )
         spread = max(slots * search.candidates, 1)
         streams = min(cores(), batch_size or 2, 2) if jax.local_device_count() == 1 else 1
-        work = buckets(sources.lengths, spread, batch_size and batch_size // streams)
+        work = buckets(lengths, spread, batch_size and batch_size // streams)
         return _in_streams(run, [*work], streams)
 
     @memory_advice(_OUT_OF_MEMORY)
     def score(self, params: Params, sources: Rows, targets: Rows) -> np.ndarray:
         scores = np.zeros(len(sources))
-        lengths = np.maximum(sources.lengths, targets.lengths)
+        lengths, inputs_of = self._inputs(sources)
+        lengths = np.maximum(lengths, targets.lengths)
         for indices, rows, width in buckets(lengths, 4 * self.model.decoder.upsampling):
-            width = round_up(width, self.model.decoder.multiple)
-            ids = shard_rows([side.padded(indices, rows, width) for side in (sources, targets)])
+            bucket = Bucket(indices, rows, round_up(width, self.model.decoder.multiple))
+            ids = inputs_of(bucket), shard_rows(targets.padded(*bucket))
             scores[indices] = np.asarray(self._call(self._score, (), params, *ids))[: len(indices)]
         return scores
+
+    def _inputs(self, sources: Rows) -> tuple[np.ndarray, Callable[[Bucket], _Inputs]]:
+        """The slots that each source needs, and the function that makes a batch of them."""
+        if self._bert is None:
+            return sources.lengths, lambda bucket: (shard_rows(sources.padded(*bucket)), None)
+        bert = self._bert
+        theirs = bert.encode(
+            self._tokenizer.decode([*map(sources.__getitem__, range(len(sources)))])
+        )
+
+        def inputs(bucket: Bucket) -> _Inputs:
+            ids_BxS, bert_BxS = shard_rows([side.padded(*bucket) for side in (sources, theirs)])
+            return ids_BxS, self._call(bert.read, (), self._bert_params, bert_BxS)
+
+        return np.maximum(sources.lengths, theirs.lengths), inputs
 
     def _call(self, function: Callable[..., Any], static: tuple[Any, ...], *arrays: Any) -> Any:
         """Compile ahead of the call, which keeps compile time apart from decoding time."""
@@ -149,8 +174,11 @@ class Decoding:
             if key not in self._compiled:
                 began = time.perf_counter()
                 jitted = jax.jit(function, static_argnums=range(len(static)))
+                # Unless told, an accelerator rounds the operands of float32 products.
+                rounding = "highest" if self.precision == "float32" else None
                 try:
-                    self._compiled[key] = compiled(jitted.lower(*static, *arrays))
+                    with jax.default_matmul_precision(rounding):
+                        self._compiled[key] = compiled(jitted.lower(*static, *arrays))
                 except (
                     flax.errors.ScopeParamShapeError,
                     flax.errors.ScopeParamNotFoundError,
@@ -162,10 +190,10 @@ class Decoding:
         return self._compiled[key](*arrays)
 
     def _plan(
-        self, search: Search, params: Params, ids_BxS: jax.Array
+        self, search: Search, params: Params, inputs: _Inputs
     ) -> tuple[Source, Plan, jax.Array]:
         model = self.model.bind({"params": params})
-        source = model.encode(ids_BxS)
+        source = model.encode(*inputs)
         plan = search.plan(model, source)
         return source, plan, plan.length_BxK.max(initial=0, where=source.mask_BxS[:, :1])
 
@@ -197,10 +225,10 @@ class Decoding:
         only_best: bool,
         params: Params,
         teacher: Params | None,
-        ids: jax.Array,
+        inputs: _Inputs,
     ) -> Any:
-        source = self.model.bind({"params": params}).encode(ids)
+        source = self.model.bind({"params": params}).encode(*inputs)
         return self._fill(search, width, only_best, params, teacher, source, None)
 
-    def _score(self, params: Params, source_BxS: jax.Array, target_BxT: jax.Array) -> jax.Array:
-        return self.model.bind({"params": params}).score(source_BxS, target_BxT)
+    def _score(self, params: Params, inputs: _Inputs, target_BxT: jax.Array) -> jax.Array:
+        return self.model.bind({"params": params}).score(inputs[0], target_BxT, inputs[1])

@@ -11,6 +11,7 @@ from natjax import __version__
 from natjax.data.shortlist import Shortlist
 from natjax.data.text import write_lines
 from natjax.errors import UserError, require
+from natjax.heads.softmax import Softmax
 from natjax.inference.decoding import MAX_PIECES
 from natjax.inference.folder import TOKENIZER, ModelFolder
 from natjax.layers.block import NORM_EPSILON, Block
@@ -26,16 +27,18 @@ _FILES = _CONFIG, "model.bin", "shared_vocabulary.json", TOKENIZER, _MAP
 def is_exportable(model: Model) -> bool:
     if (type(model.encoder), type(model.decoder)) != (Encoder, LeftToRight):
         return False
-    return type(model.encoder.stack.block) is type(model.decoder.stack.block) is Block
+    blocks = {type(side.stack.block) for side in (model.encoder, model.decoder)}
+    return blocks == {Block} and type(model.head) is Softmax
 
 
 def to_ctranslate2(folder: ModelFolder, out: Path) -> None:
     """Weights stay in float32, which CTranslate2 lowers as it loads. Other files in `out` stay."""
     model, params = folder.trained
+    parts = model.encoder, model.decoder, model.decoder.stack.block, model.head
     require(
         is_exportable(model),
         "CTranslate2 runs plain autoregressive Transformers, such as transformer and deep_shallow. "
-        f"This model's decoder is {type(model.decoder).__name__}.",
+        f"This model has {', '.join(type(part).__name__ for part in parts)}.",
     )
     require(out.is_dir() or not out.exists(), f"--out {out} is a file. Name a folder.")
     taken = [name for name in _FILES if (out / name).exists()]

@@ -12,12 +12,15 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from natjax import __version__, heads, latents, layers, models, search, spec
 from natjax.data.shortlist import Shortlist
+from natjax.data.stems import open_tokenizer
 from natjax.data.tokenizer import Tokenizer
 from natjax.errors import UserError, require
+from natjax.layers.bert import Bert
+from natjax.models.encoders import BertEncoder
 from natjax.models.model import Model, Trained
 from natjax.search.base import Search
 
-FORMAT = 3
+FORMAT = 4
 DESCRIPTION, WEIGHTS, TOKENIZER = "model.json", "weights.safetensors", "tokenizer.model"
 TEACHER = "teacher"
 # A whole new model waits in this subfolder while it replaces the old one's files.
@@ -42,11 +45,18 @@ class ModelFolder:
     searches: dict[str, Search]  # the first is the default
     teacher: "ModelFolder | None" = None
     shortlist: Shortlist | None = None
+    bert: Bert | None = None
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        """Those that the model has learned to write."""
+        return getattr(self.trained.model.encoder, "languages", ()) or self.pair[1:]
 
     def write(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         listed = {"shortlist": self.shortlist._asdict()} if self.shortlist else {}
-        weights = flatten_dict(self.trained.params | listed, sep="/")
+        bert = {"bert": self.bert.arrays} if self.bert else {}
+        weights = flatten_dict(self.trained.params | listed | bert, sep="/")
         arrays = {name: np.ascontiguousarray(array) for name, array in weights.items()}
         contents = {WEIGHTS: safetensors.numpy.save(arrays), TOKENIZER: self.tokenizer.model}
         description = {
@@ -54,6 +64,7 @@ class ModelFolder:
             "natjax": __version__,
             "pair": self.pair,
             "toy": self.is_toy,
+            "tokenizer": self.tokenizer.settings,
             "crc32": {name: zlib.crc32(content) for name, content in contents.items()},
             "model": spec.to_json(self.trained.model),
             "default_search": next(iter(self.searches)),
@@ -95,7 +106,9 @@ class ModelFolder:
             raise ValueError(f"{DESCRIPTION} does not describe a model and its searches")
         params = unflatten_dict(safetensors.numpy.load(contents[WEIGHTS]), sep="/")
         shortlist = Shortlist(**params.pop("shortlist")) if "shortlist" in params else None
-        tokenizer, (source, target) = Tokenizer(contents[TOKENIZER]), description["pair"]
+        bert = Bert(params.pop("bert")) if isinstance(model.encoder, BertEncoder) else None
+        tokenizer = open_tokenizer(contents[TOKENIZER], description["tokenizer"])
+        source, target = description["pair"]
         if not tokenizer.size == model.vocabulary == len(params["embedding"]):
             raise ValueError("the tokenizer is not this model's")
 
@@ -112,6 +125,7 @@ class ModelFolder:
             searches,
             teacher,
             shortlist,
+            bert,
         )
 
 
@@ -131,5 +145,6 @@ def _upgraded(description: dict[str, Any], root: Path) -> dict[str, Any]:
         f"{root} has format {description['format']!r}, and this natjax reads up to {FORMAT}. "
         "Upgrade natjax.",
     )
-    # Format 1 had no checksums. Every field that a part has gained since has a default.
-    return description | {"crc32": {}} if description["format"] == 1 else description
+    # Every field that a part has gained since format 1 has a default.
+    since = {"crc32": 2, "tokenizer": 4}
+    return {key: {} for key, first in since.items() if description["format"] < first} | description

@@ -15,6 +15,7 @@ from natjax.inference.folder import ModelFolder
 from natjax.inference.splitting import joined, split
 from natjax.runtime import decoding_precision, keep_compilations
 from natjax.search.base import Candidate, Search
+from natjax.search.left_to_right import Greedy, Sample
 from natjax.structs import Params
 
 
@@ -23,8 +24,7 @@ class Translator:
 
     def __init__(self, folder: ModelFolder, precision: str | None = None) -> None:
         self.folder, self._asked = folder, precision
-        teacher = folder.teacher.trained if folder.teacher else None
-        self.decoding = Decoding(folder.trained.model, decoding_precision(precision), teacher)
+        self.decoding = Decoding(folder, decoding_precision(precision))
         self.params = self.decoding.prepare(folder.trained.params, folder.shortlist)
 
     @classmethod
@@ -39,6 +39,8 @@ class Translator:
     def search(self, name: str | None = None, settings: Iterable[str] = ()) -> Search:
         """One of the model's searches, by default its first, with `field=value` settings."""
         searches = self.folder.searches
+        if any(isinstance(search, Greedy) for search in searches.values()):
+            searches = searches | {"sample": searches.get("sample", Sample())}
         if name is not None and name not in searches:
             raise unknown("search for this model", name, searches)
         search = searches[name or next(iter(searches))]
@@ -51,47 +53,88 @@ class Translator:
         sources: Sequence[str],
         search: str | Search | None = None,
         *,
+        to: str | None = None,
         batch_size: int | None = None,
         report: Callable[[int], None] = lambda done: None,
     ) -> list[str]:
         """One translation for each source, in order. A blank line stays blank.
 
         `batch_size` is the most sentences decoded at once; by default it follows their length.
+        `to` picks the language, for a model that writes several.
         """
-        search, lines = self._checked(search, batch_size), self._parts(sources)
+        search, to = self._checked(search, batch_size), self._language(to)
+        lines = self._parts(sources, to)
         parts = Rows.of([*itertools.chain(*lines)])
         results = self.decoding.translate(
             self.params, parts, search, batch_size, lambda n: report(n * len(lines) // len(parts))
         )
         texts = iter(self.folder.tokenizer.decode(results))
-        return [joined([next(texts) for _ in line], self.folder.pair[1]) for line in lines]
+        return [joined([next(texts) for _ in line], to) for line in lines]
+
+    def nbest(
+        self,
+        sources: Sequence[str],
+        count: int,
+        search: str | Search | None = None,
+        *,
+        to: str | None = None,
+        batch_size: int | None = None,
+    ) -> list[list[tuple[str, float]]]:
+        """Up to `count` different translations of each source with their scores, best first.
+
+        The score is the search's own. That of a line in several parts is the sum of theirs.
+        """
+        require(count > 0, f"count must be above 0, not {count}.")
+        search, to = self._checked(search, batch_size).widened(count), self._language(to)
+        lists = []
+        for line in self._candidates(sources, search, to, batch_size):
+            best = {"": 0.0}
+            for _, found in line:
+                texts = self.folder.tokenizer.decode([candidate.ids for candidate in found])
+                longer = [
+                    (joined([start, text], to), score + candidate.score)
+                    for start, score in best.items()
+                    for text, candidate in zip(texts, found, strict=True)
+                ]
+                best = {}
+                for text, score in sorted(longer, key=lambda pair: -pair[1]):
+                    if len(best) < count:
+                        best.setdefault(text, score)
+            lists.append([*best.items()])
+        return lists
 
     def explain(
         self,
         sources: Sequence[str],
         search: str | Search | None = None,
         *,
+        to: str | None = None,
         batch_size: int | None = None,
     ) -> list[dict[str, Any]]:
         """Each source's translation, with the candidates and latents behind each of its parts."""
-        search, lines = self._checked(search, batch_size), self._parts(sources)
-        parts = Rows.of([*itertools.chain(*lines)])
-        found = iter(self.decoding.candidates(self.params, parts, search, batch_size))
+        search, to = self._checked(search, batch_size), self._language(to)
         records = []
-        for source, line in zip(sources, lines, strict=True):
-            explained = [self._explained(ids, next(found), search) for ids in line]
+        for source, line in zip(
+            sources, self._candidates(sources, search, to, batch_size), strict=True
+        ):
+            explained = [self._explained(ids, found, search) for ids, found in line]
             best = [part["candidates"][0]["translation"] for part in explained]
-            translation = joined(best, self.folder.pair[1])
+            translation = joined(best, to)
             records.append({"source": source, "translation": translation, "parts": explained})
         return records
 
-    def score(self, sources: Sequence[str], targets: Sequence[str]) -> list[float]:
+    def score(
+        self, sources: Sequence[str], targets: Sequence[str], *, to: str | None = None
+    ) -> list[float]:
         """log p(target | source) in nats: exact, or an importance-weighted estimate."""
         require(
             len(sources) == len(targets),
             f"There are {len(sources)} sources but {len(targets)} targets; give one for each.",
         )
-        sides = Rows.of(self.encode(sources)), Rows.of(self.encode(targets))
+        sides = (
+            Rows.of(self.encode(sources, to)),
+            Rows.of(self.folder.tokenizer.encode_targets(_checked_text(targets))),
+        )
         for side in sides:
             for index in (side.lengths > MAX_PIECES).nonzero()[0][:1]:
                 raise UserError(
@@ -106,19 +149,28 @@ class Translator:
         """int8 seldom changes which piece is best but does change a score, so it is not assumed."""
         if self._asked or self.decoding.precision != "int8":
             return self.decoding, self.params
-        exact = Decoding(self.decoding.model, "float32")
+        exact = Decoding(self.folder, "float32")
         return exact, exact.prepare(self.folder.trained.params)
 
-    def encode(self, lines: Sequence[str]) -> list[list[int]]:
-        require(not isinstance(lines, str), "Pass a list of sentences, not one string.")
-        for number, line in enumerate(lines, 1):
-            try:
-                size = len(line.encode())
-            except (UnicodeEncodeError, AttributeError):
-                raise UserError(f"Line {number} is not a string of Unicode text.") from None
-            if size > MAX_LINE_BYTES:
-                raise too_long(f"Line {number}")
-        return self.folder.tokenizer.encode(lines)
+    def encode(self, lines: Sequence[str], to: str | None = None) -> list[list[int]]:
+        """Each source as the model reads it."""
+        tokenizer = self.folder.tokenizer
+        heading = tokenizer.heading(self._language(to))
+        return [heading + row for row in tokenizer.encode(_checked_text(lines))]
+
+    def _language(self, to: str | None) -> str:
+        if to is not None and to not in self.folder.languages:
+            raise unknown("language for this model", to, self.folder.languages)
+        return to or self.folder.pair[1]
+
+    def _candidates(
+        self, sources: Sequence[str], search: Search, to: str, batch_size: int | None
+    ) -> list[list[tuple[list[int], list[Candidate]]]]:
+        """For each line, each of its parts with the search's candidates."""
+        lines = self._parts(sources, to)
+        parts = Rows.of([*itertools.chain(*lines)])
+        found = iter(self.decoding.candidates(self.params, parts, search, batch_size))
+        return [[(ids, next(found)) for ids in line] for line in lines]
 
     def _checked(self, search: str | Search | None, batch_size: int | None) -> Search:
         require(
@@ -130,17 +182,19 @@ class Translator:
         require(has_teacher or not search.needs_teacher, "This search needs the model's teacher.")
         return search
 
-    def _parts(self, lines: Sequence[str]) -> list[list[list[int]]]:
+    def _parts(self, lines: Sequence[str], to: str) -> list[list[list[int]]]:
         """For each line, the ids to decode: none if it is blank, several if it is long."""
-        folder, longest = self.folder, self.decoding.model.longest
+        tokenizer, longest = self.folder.tokenizer, self.decoding.model.longest
+        heading, language = tokenizer.heading(to), self.folder.pair[0]
         parts: list[list[list[int]]] = []
-        for line, ids in zip(lines, self.encode(lines), strict=True):
-            if len(ids) == 1 or not line.strip():
+        for line, ids in zip(lines, self.encode(lines, to), strict=True):
+            if len(ids) == 1 + len(heading) or not line.strip():
                 parts.append([])
             elif len(ids) <= longest:
                 parts.append([ids])
             else:
-                parts.append(split(line, folder.tokenizer, folder.pair[0], longest))
+                cut = split(line, tokenizer, language, longest - len(heading))
+                parts.append([heading + part for part in cut])
         return parts
 
     def _explained(
@@ -161,6 +215,18 @@ class Translator:
                 for found in candidates
             ],
         }
+
+
+def _checked_text(lines: Sequence[str]) -> Sequence[str]:
+    require(not isinstance(lines, str), "Pass a list of sentences, not one string.")
+    for number, line in enumerate(lines, 1):
+        try:
+            size = len(line.encode())
+        except (UnicodeEncodeError, AttributeError):
+            raise UserError(f"Line {number} is not a string of Unicode text.") from None
+        if size > MAX_LINE_BYTES:
+            raise too_long(f"Line {number}")
+    return lines
 
 
 def explanation_lines(record: dict[str, Any]) -> list[str]:

@@ -20,7 +20,8 @@ class Embedding(flax.struct.PyTreeNode):
     share_V: jax.Array | None = None
 
     def tokens(self, ids: jax.Array) -> jax.Array:
-        return self.table_VxD[ids] * self.table_VxD.shape[1] ** 0.5
+        """Of a token with a suffix, only the stem is read."""
+        return self.table_VxD[ids % len(self.table_VxD)] * self.table_VxD.shape[1] ** 0.5
 
     def sequence(self, ids_NxT: jax.Array) -> jax.Array:
         return self.tokens(ids_NxT) + sinusoids(ids_NxT.shape[1], self.table_VxD.shape[1])
@@ -51,7 +52,7 @@ class Embedding(flax.struct.PyTreeNode):
         pieces, rows = len(self.table_VxD), target.size + spare
         if rows >= pieces:
             return self
-        needed_V = (jnp.arange(pieces) <= EOS).at[target].set(True)
+        needed_V = (jnp.arange(pieces) <= EOS).at[target % pieces].set(True)
         ids = jax.lax.top_k(needed_V + jax.random.uniform(key, (pieces,)), rows)[1].sort()
         share = jnp.where(needed_V[ids], 1, (pieces - needed_V.sum()) / (rows - needed_V.sum()))
         return Embedding(self.table_VxD, self.output_VxD[ids], ids, share)

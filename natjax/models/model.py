@@ -9,9 +9,10 @@ import jax.numpy as jnp
 from natjax.data.tagger import Tagger
 from natjax.errors import require
 from natjax.heads.base import Head
+from natjax.layers.consulting import Consulting
 from natjax.layers.embedding import Embedding, Shortlisted
 from natjax.layers.transformer import Stack
-from natjax.spec import children, part
+from natjax.spec import children, part, rewrite
 from natjax.structs import PAD, Batch, Facts, Output, Params, Source, Terms, differs_from_last
 
 
@@ -19,8 +20,13 @@ from natjax.structs import PAD, Batch, Facts, Output, Params, Source, Terms, dif
 class Encoder(nn.Module):
     stack: Stack
 
-    def __call__(self, embedding: Embedding, ids_BxS: jax.Array) -> Source:
+    def __call__(self, embedding: Embedding, ids_BxS: jax.Array, context: Source | None) -> Source:
         return Source(ids_BxS, self.stack(embedding.sequence(ids_BxS), (ids_BxS != PAD)[:, None]))
+
+    @nn.nowrap
+    def fitted(self, facts: Facts) -> "Encoder":
+        """This encoder, made to suit its corpus."""
+        return self
 
 
 class Decoder(nn.Module):
@@ -89,7 +95,11 @@ class Model(nn.Module):
 
     def __call__(self, batch: Batch, progress: jax.Array) -> Terms:
         """The terms of the training loss."""
-        embedding, source = self.for_loss(batch), self.encode(batch.source_BxS)
+        return self.terms(self.for_loss(batch), self.read(batch), batch, progress)
+
+    def terms(
+        self, embedding: Embedding, source: Source, batch: Batch, progress: jax.Array
+    ) -> Terms:
         states, target, terms, mask = self.decoder(embedding, source, batch, progress)
         return self.decoder.head.terms(embedding, states, target, mask) | terms
 
@@ -103,16 +113,27 @@ class Model(nn.Module):
         """The decoder's, for a search or an objective that has checked its kind."""
         return self.decoder.head
 
-    def encode(self, ids_BxS: jax.Array) -> Source:
-        return self.encoder(self.shared, ids_BxS)
+    def encode(self, ids_BxS: jax.Array, context: Source | None = None) -> Source:
+        return self.encoder(self.shared, ids_BxS, context)
+
+    def read(self, batch: Batch) -> Source:
+        return self.encode(batch.source_BxS, batch.context)
 
     def shortlisted(self, source: Source) -> Embedding:
         """What a search writes with: `shared`, narrowed if the weights came with a shortlist."""
         shortlist: Any = self.get_variable("params", "shortlist")
         return Shortlisted.of(self.shared, shortlist, source.ids_BxS) if shortlist else self.shared
 
-    def score(self, source_BxS: jax.Array, target_NxT: jax.Array) -> jax.Array:
-        return self.decoder.score(self.shared, self.encode(source_BxS), target_NxT)
+    def score(
+        self, source_BxS: jax.Array, target_NxT: jax.Array, context: Source | None = None
+    ) -> jax.Array:
+        return self.decoder.score(self.shared, self.encode(source_BxS, context), target_NxT)
+
+    @nn.nowrap
+    def fitted(self, facts: Facts) -> "Model":
+        decoder = self.decoder.fitted(facts).clone(head=self.decoder.head.fitted(facts))
+        model = self.clone(encoder=self.encoder.fitted(facts), decoder=decoder)
+        return rewrite(model, Consulting, bert_width=facts.bert_width)
 
     @nn.nowrap
     def stutters(self, tokens: jax.Array) -> jax.Array:
@@ -141,6 +162,12 @@ class Model(nn.Module):
                     node.block.width == width,
                     f"{path} has width {node.block.width} but model.encoder.stack has {width}. "
                     "Change them together with --set size.block.width=N.",
+                )
+            if isinstance(node, Consulting):
+                require(
+                    hasattr(self.encoder, "bert"),
+                    f"{path} attends to BERT, which needs a BertEncoder and not "
+                    f"{type(self.encoder).__name__}.",
                 )
             for name, child in children(node).items():
                 visit(child, f"{path}.{name}", seen)

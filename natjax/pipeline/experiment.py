@@ -4,9 +4,23 @@ import math
 from dataclasses import dataclass, field, replace
 
 from natjax.data.corpus import text_digest
+from natjax.data.noise import Denoising
 from natjax.errors import require, require_positive
+from natjax.models.encoders import BertEncoder
+from natjax.models.left_to_right import LeftToRight
 from natjax.models.model import Model
-from natjax.pipeline.stages import Distill, DistillMore, Evaluate, Narrow, Tag, Tokenize, Train
+from natjax.pipeline.stages import (
+    Consult,
+    Distill,
+    DistillMore,
+    Evaluate,
+    Narrow,
+    Outside,
+    Pack,
+    Tag,
+    Tokenize,
+    Train,
+)
 from natjax.search.base import Search
 from natjax.training.objectives import Objective
 from natjax.training.schedule import Schedule
@@ -49,6 +63,8 @@ class Experiment:
     spliced: float = 0.0  # also distil this many spliced sources for each real one
     objective: Objective = Objective()
     guide: "Experiment | None" = None  # whom an objective consults, if not the teacher
+    text: Tokenize | None = None  # in place of the plain pieces, for its teacher too
+    denoising: Denoising | None = None  # learn to restore monolingual text, and not to translate
 
     def __post_init__(self) -> None:
         require(self.spliced >= 0, f"spliced must be at least 0, not {self.spliced}.")
@@ -59,14 +75,18 @@ class Experiment:
 
     def train(self, data: Tokenize) -> Train:
         self.model.check()
+        data.check_model(self.model)
         searches = self.usable_searches().values()
         for search in searches:
             search.check(self.model)
         alone = [search for search in searches if not search.needs_teacher]
         require(bool(alone), f"{self.label} needs a search that works without a teacher.")
         cheapest = min(alone, key=lambda search: search.candidates)
-        teacher, distilled = self._teacher(data), None
-        if self.teacher and teacher and self.distill:
+        teacher = self._teacher(data)
+        distilled: Distill | Outside | None = None
+        if self.distill and (self.teacher or not isinstance(self.model.decoder, LeftToRight)):
+            distilled = Outside.of(data)
+        if self.teacher and teacher and self.distill and not distilled:
             distilled = Distill(teacher, next(iter(self.teacher.searches.values())))
             if self.spliced:
                 distilled = DistillMore(teacher, distilled.search, distilled, self.spliced)
@@ -76,6 +96,11 @@ class Experiment:
         start = teacher if self.inherit else None
         first = Train(self.label, self.model, self.schedule, cheapest, data, distilled, start, tags)
         first = replace(first, inherit_decoder=self.inherit and self.inherit_decoder)
+        if self.denoising:
+            first = replace(first, packed=Pack.of(data, self.denoising))
+        if isinstance(self.model.encoder, BertEncoder):
+            require(not self.denoising, "A BertEncoder cannot learn to denoise.")
+            first = replace(first, consulted=Consult.of(self.model.encoder.bert, distilled or data))
         guide = self.guide.train(data) if self.guide and teacher else teacher
         first = _pursuing(first, self.objective, guide) or first
         if self.tuning is None:
@@ -92,10 +117,17 @@ class Experiment:
     def _teacher(self, data: Tokenize) -> Train | None:
         if self.teacher is None:
             return None
+        users = *self.searches.values(), self.objective, self.tuning and self.tuning.objective
+        berts = [getattr(e.model.encoder, "bert", None) for e in (self, self.teacher)]
+        require(
+            berts[1] in (None, berts[0]) or not any(user and user.needs_teacher for user in users),
+            f"{self.label} consults {self.teacher.label}, and so needs the same BERT as it.",
+        )
         for side in ("encoder", "decoder")[: self.inherit * (1 + self.inherit_decoder)]:
             ours, theirs = (getattr(e.model, side).stack.block for e in (self, self.teacher))
+            reads = ours.width if side == "decoder" else None
             require(
-                ours.shapes(ours.width).items() >= theirs.shapes(theirs.width).items(),
+                ours.shapes(reads).items() >= theirs.shapes(reads).items(),
                 f"{self.label} starts from the {side} of {self.teacher.label}, but their shapes "
                 "differ. Change both through size, or add --set inherit=false.",
             )

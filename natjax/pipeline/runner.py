@@ -16,6 +16,7 @@ from natjax.inference.folder import ModelFolder
 from natjax.inference.publishing import check_destination, publish
 from natjax.pipeline.cache import Cache, Stage, in_order
 from natjax.pipeline.catalogue import find, shipped
+from natjax.pipeline.continuing import Continuing, is_model
 from natjax.pipeline.experiment import Experiment
 from natjax.pipeline.sizes import SIZES, Size
 from natjax.pipeline.stages import Narrow, Tokenize
@@ -36,6 +37,7 @@ class Request:
     seed: int | None = None
     settings: Sequence[str] = ()
     dry_run: bool = False
+    profile: Path | None = None
 
     def __post_init__(self) -> None:
         require(self.epochs is None or self.steps is None, "Give --epochs or --steps, not both.")
@@ -44,8 +46,8 @@ class Request:
     def is_variant(self) -> bool:
         return bool(self._length_and_seed or self.settings)
 
-    def corpus(self) -> Corpus:
-        return open_corpus(self.data or "toy", self.pair, prepare=not self.dry_run)
+    def corpus(self, pair: str | None = None) -> Corpus:
+        return open_corpus(self.data or "toy", self.pair or pair, prepare=not self.dry_run)
 
     def sized(self, corpus: Corpus, presets: Sequence[str] = ()) -> tuple[Size, Tokenize]:
         """These two are settled first, since a student and its teacher both follow from them."""
@@ -97,6 +99,10 @@ class Run:
     def resolve(cls, name: str, *options: Any, **named: Any) -> "Run":
         """The run that `natjax train` makes of a name and the fields of a `Request`."""
         request = Request(*options, **named)
+        if is_model(name):
+            saved = Continuing(Path(name).expanduser())
+            request = dataclasses.replace(request, size=request.size or saved.size)
+            return cls.of(name, saved, request, request.corpus(saved.pair))
         define = find("experiment", name).experiment
         return cls.of(name, define, request, request.corpus())
 
@@ -114,12 +120,15 @@ class Run:
         require(isinstance(plain, Experiment), f"{name} must return an Experiment.")
         experiment = request.applied(plain, presets)
 
-        words = [Path(name).stem, corpus.label, *corpus.pair, size.label]
+        text = experiment.text or data
+        words = [Path(name).stem, text.corpus.label, *text.corpus.pair, size.label]
         resized = (size, data) != dataclasses.replace(request, settings=()).sized(corpus)
         if request.is_variant or resized or experiment != plain or name not in shipped():
             # A variant must not replace the plain run's model.
             words.append(spec.fingerprint((experiment, data))[:6])
-        return cls(experiment, data, "-".join(words))
+        if request.profile:
+            experiment = spec.rewrite(experiment, Schedule, profile=str(request.profile))
+        return cls(experiment, text, "-".join(words))
 
     @property
     def title(self) -> str:

@@ -70,19 +70,21 @@ def device(
         return output
 
     def time_base() -> None:
-        reports = "-m", "natjax.reports"
-        step = "train-speed", "--size=base", "--vocabulary=32000", "--width=32"
-        decoding = (
+        bench = [
             "bench",
             "--random-weights",
             "--size=base",
             "--set=data.vocabulary=32000",
             "--json",
-        )
-        text = f"--data={base_data or data}", f"--pair={pair}", "--sentences=64", "--bulk=3000"
-        systems = "--experiments=transformer,fast,flowseq", "--batch-size=1024", "--repeats=2"
-        for name, arguments in [("base_training", step), ("base", (*decoding, *text, *systems))]:
-            if figures := part(name, 1, *reports, *arguments):
+        ]
+        bench += [f"--data={base_data or data}", f"--pair={pair}", "--batch-size=1"]
+        alone = "--experiments=transformer,fast,flowseq", "--sentences=64", "--bulk=1"
+        for name, arguments in {
+            "base_training": ["train-speed", "--size=base", "--vocabulary=32000", "--width=32"],
+            "base_throughput": [*bench, "--experiments=fast", "--sentences=1", "--bulk=10000"],
+            "base_latency": [*bench, *alone],
+        }.items():
+            if figures := part(name, 1, "-m", "natjax.reports", *arguments):
                 report[name] |= json.loads(figures)
 
     corpus = open_corpus(data, pair)
@@ -96,8 +98,7 @@ def device(
 
         def train(name: str, *settings: str) -> None:
             options = ["--data", data, "--pair", pair, "--size", size, "--runs", folder]
-            # On an accelerator compiling outweighs padding, so one shape is the quickest.
-            options += ["--out", folder / name, "--set=schedule.shapes=1", *settings]
+            options += ["--out", folder / name, *settings]
             options += ["--steps", steps] if steps else []
             if part(name, _TRAINING_SHARE, "-m", "natjax", "train", name, *options) is not None:
                 report[name] |= json.loads((folder / name / "metrics.json").read_text())

@@ -12,9 +12,11 @@ from natjax.console import columns
 from natjax.pipeline.runner import Request
 from natjax.pipeline.stages import Train
 from natjax.sharding import layout, mesh
-from natjax.structs import Batch, Facts, round_up
+from natjax.structs import Batch, Facts, Source, round_up
 from natjax.sweeps.sweep import Sweep
 from natjax.training.step import Clock, Recipe, complete, fresh_state, train_step
+
+_SUFFIXES, _BERT_WIDTH = 512, 768
 
 
 def recipes(
@@ -82,9 +84,12 @@ def abstract_step(
         )
 
     model, schedule = stage.model.clone(vocabulary=vocabulary), stage.schedule
-    model = model.clone(decoder=model.decoder.fitted(Facts(("X",), 0)))
+    model = model.fitted(Facts(("X",), 0, suffixes=_SUFFIXES, bert_width=_BERT_WIDTH))
     tagger, ids = model.decoder.tagger, by_rows(rows, width)
     batch = Batch(ids, ids, by_rows(rows, width, tagger.columns) if tagger else None)
+    if stage.consulted:
+        states = by_rows(rows, width, _BERT_WIDTH).update(dtype=np.float32)
+        batch = batch._replace(context=Source(ids, states))  # type: ignore[arg-type]
     teacher = stage.teacher.model.clone(vocabulary=vocabulary) if stage.teacher else None
     teacher_params = placed(complete.eval_shape(teacher, {}, batch, 0), False) if teacher else None
     recipe = Recipe(

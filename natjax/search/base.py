@@ -60,6 +60,17 @@ class Search:
                 f"and the model's is {type(found).__name__}.",
             )
 
+    def widened(self, count: int) -> "Search":
+        """This search with at least `count` candidates."""
+        if count <= self.candidates:
+            return self
+        wider = self._with_candidates(count)
+        require(wider is not None, f"The search {type(self).__name__} gives only one translation.")
+        return wider or self
+
+    def _with_candidates(self, count: int) -> "Search | None":
+        return None
+
     def plan(self, model: Model, source: Source) -> Plan:
         raise NotImplementedError
 

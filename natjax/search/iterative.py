@@ -1,6 +1,6 @@
 """Searches that rewrite a fixed number of slots, with all their passes in one compiled loop."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import jax
@@ -29,6 +29,9 @@ class _Iterative(Search):
     @property
     def candidates(self) -> int:
         return self.lengths
+
+    def _with_candidates(self, count: int) -> Search:
+        return replace(self, lengths=count)
 
     def plan(self, model: Model, source: Source) -> Plan:
         return model.decoder.latent.propose(source, self.lengths)

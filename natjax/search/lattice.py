@@ -1,6 +1,6 @@
 """Reading translations off the slots of a CTC or DA-Transformer decoder, after its one pass."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import jax.numpy as jnp
@@ -46,6 +46,9 @@ class BestLabels(_OverLattice):
     @property
     def candidates(self) -> int:
         return self.paths
+
+    def _with_candidates(self, count: int) -> Search:
+        return replace(self, paths=count)
 
     def read(self, model: Model, source: Source, states: jax.Array, mask: jax.Array) -> Hypotheses:
         embedding = model.shortlisted(source)
@@ -107,6 +110,9 @@ class Lookahead(_OverGraph):
 
     beta: float = 1.0  # the token's weight; 0 is the paper's greedy search
 
+    def _with_candidates(self, count: int) -> Search:
+        return Viterbi(lengths=count)
+
     def follow(
         self, links: jax.Array, best_BxL: jax.Array, mask: jax.Array, limit_B: jax.Array, most: int
     ) -> tuple[jax.Array, jax.Array]:
@@ -137,6 +143,9 @@ class Viterbi(_OverGraph):
     @property
     def candidates(self) -> int:
         return self.lengths
+
+    def _with_candidates(self, count: int) -> Search:
+        return replace(self, lengths=count)
 
     def follow(
         self, links: jax.Array, best_BxL: jax.Array, mask: jax.Array, limit_B: jax.Array, most: int

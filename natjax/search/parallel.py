@@ -1,14 +1,14 @@
 """One pass of a parallel decoder, and the ways to choose among several."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from natjax.errors import require, require_positive
-from natjax.heads.softmax import Softmax
+from natjax.heads.base import PerSlot
 from natjax.latents.fertility import Fertility
 from natjax.models.model import Model
 from natjax.models.parallel import Parallel
@@ -28,8 +28,11 @@ class Argmax(Search):
     """The likeliest plan, the rest of the latent without noise, and each slot's best token."""
 
     decoder = Parallel
-    head = Softmax
+    head = PerSlot
     plans = True
+
+    def _with_candidates(self, count: int) -> Search:
+        return LengthBeam(lengths=count)
 
     def plan(self, model: Model, source: Source) -> Plan:
         return model.decoder.latent.propose(source, 1)
@@ -119,6 +122,9 @@ class LengthBeam(Argmax):
     def candidates(self) -> int:
         return self.lengths * self.samples
 
+    def _with_candidates(self, count: int) -> Search:
+        return replace(self, lengths=-(-count // self.samples))
+
     def plan(self, model: Model, source: Source) -> Plan:
         latent = model.decoder.latent
         plan = jax.tree.map(
@@ -164,7 +170,7 @@ class NoisyParallel(LengthBeam):
         self, model: Model, teacher: Model | None, source: Source, written: _Pass
     ) -> jax.Array:
         assert teacher is not None
-        return teacher.score(source.ids_BxS, written.tokens_NxT)
+        return teacher.score(source.ids_BxS, written.tokens_NxT, source.context)
 
 
 @part

@@ -1,7 +1,7 @@
 """Letting the teacher choose among the candidates of any search."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -32,6 +32,9 @@ class Rescored(Search):
     def needs_teacher(self) -> bool:
         return True
 
+    def _with_candidates(self, count: int) -> Search:
+        return replace(self, among=self.among.widened(count))
+
     def check(self, model: Model) -> None:
         self.among.check(model)
 
@@ -45,7 +48,10 @@ class Rescored(Search):
         found = self.among.fill(model, teacher, source, plan, width)
         tokens_NxT = found.tokens_BxKxT.reshape(found.score_BxK.size, -1)
         length_N = (tokens_NxT != PAD).sum(-1)
-        score_N = teacher.score(source.ids_BxS, tokens_NxT) / length_N**self.length_penalty
+        score_N = (
+            teacher.score(source.ids_BxS, tokens_NxT, source.context)
+            / length_N**self.length_penalty
+        )
         is_real = found.score_BxK > IMPOSSIBLE / 2
         return found._replace(
             score_BxK=jnp.where(is_real, score_N.reshape(is_real.shape), IMPOSSIBLE)

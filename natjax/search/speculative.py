@@ -125,7 +125,9 @@ class Speculative(Search):
         rounds = drafting(model, source, width)
         if teacher is not None:
             require(isinstance(teacher.decoder, LeftToRight), "A verifier must be autoregressive.")
-            rounds = verifying(teacher, teacher.encode(source.ids_BxS), width, *rounds)
+            rounds = verifying(
+                teacher, teacher.encode(source.ids_BxS, source.context), width, *rounds
+            )
         return in_rounds(*rounds, limit_B, width)
 
     def passes(self, model: Model, candidate: Candidate) -> int:

@@ -7,11 +7,13 @@ from typing import Any
 
 from natjax import __version__
 from natjax.console import columns, duration
+from natjax.data.stems import suffix_accuracy
 from natjax.data.text import read_lines
 from natjax.errors import require
 from natjax.evaluation.metrics import bleu_margin, paired_gain
 from natjax.files import replacing
 from natjax.pipeline.cache import Cache
+from natjax.pipeline.stages import Stems
 from natjax.runtime import hardware
 from natjax.sweeps.sweep import Outcome, Sweep
 from natjax.sweeps.timing import Time
@@ -57,22 +59,22 @@ def gather(sweep: Sweep, cache: Cache) -> Report:
     defaults = {label: stage for label, _, stage in reversed(systems)}
     for label, search, stage in systems:
         outputs = read_lines(cache.path(stage) / "translations.txt")
-        speed, gain = speeds.get((label, search), {}), {}
+        references, language = stage.text(cache).targets, stage.trained.data.corpus.pair[1]
+        speed, more = speeds.get((label, search), {}), {}
         if baseline := defaults.get(against[label] or ""):
             theirs = read_lines(cache.path(baseline) / "translations.txt")
-            gain = {
-                "against": against[label],
-                **paired_gain(outputs, theirs, references, corpus.pair[1]),
-            }
+            more = {"against": against[label], **paired_gain(outputs, theirs, references, language)}
+        if any(isinstance(run.data, Stems) for run in done.values()):
+            more["suffix_accuracy"] = suffix_accuracy(outputs, references, language)
         report["systems"].append(
             {"entry": label, "search": search}
             | json.loads((cache.path(stage) / "scores.json").read_text())
-            | {"bleu_95": bleu_margin(outputs, references, corpus.pair[1])}
-            | gain
+            | {"bleu_95": bleu_margin(outputs, references, language)}
+            | more
             | {name: speed.get(name) for name in ("latency_ms", "sentences_per_second", "passes")}
         )
         for sample, i in zip(report["samples"], shown, strict=True):
-            sample["outputs"].append(outputs[i])
+            sample["outputs"].append(outputs[i] if stage.text(cache).sources == sources else "")
     return report
 
 
@@ -114,6 +116,8 @@ def rows(report: Report) -> list[list[str]]:
             "steps": str(entry["training"]["step"]),
             "training": duration(entry["training"]["seconds"]),
         }
+        if "suffix_accuracy" in system:
+            cells["suffixes"] = f"{system['suffix_accuracy']:.1%}"
         if any("gain" in other for other in report["systems"]):
             gain = "{gain:+.1f} over {against}, p = {p:.3f}"
             cells["gain"] = gain.format_map(system) if "gain" in system else "-"
@@ -130,6 +134,9 @@ def notes(report: Report) -> list[str]:
         return []
     first, timing = report["systems"][0], report["timing"]
     toy = "A toy grammar: read 'right'. BLEU compares with only one of several right translations."
+    suffixes = (
+        "'suffixes' is how many of the inflected words with a right stem have the right form."
+    )
     speed = "'ms' is the median latency at batch 1, on {sentences} sentences; {hardware}."
     return [
         *[toy] * report["toy"],
@@ -137,6 +144,7 @@ def notes(report: Report) -> list[str]:
         f"'share' is of the BLEU of {first['entry']}, {first['search']}. 'repeats' are words that "
         "repeat the one before, and 'length' is over the reference's. 'training' leaves out the "
         "teacher's.",
+        *[suffixes] * ("suffix_accuracy" in first),
         *([speed.format_map(timing)] if timing else []),
     ]
 

@@ -25,7 +25,7 @@ class BigramMatch(Objective):
     def __call__(
         self, model: Model, teacher: Model | None, batch: Batch, progress: jax.Array
     ) -> Terms:
-        source, target_BxT = model.encode(batch.source_BxS), batch.target_BxT
+        source, target_BxT = model.read(batch), batch.target_BxT
         canvas = model.decoder.latent.slots(source)
         probs_BxLxV = jax.nn.softmax(model.shared.logits(model.decoder.states(canvas, source)))
         expected_BxT, total_B = expected_bigrams(probs_BxLxV, canvas.mask_NxT, target_BxT)

@@ -34,6 +34,8 @@ class Standing:
     too_long: int = 0  # times that a pair was left out, having more tokens than its lattice holds
     best_step: int = 0
     val_bleu: float = -1.0
+    validations: int = 0
+    since_best: int = 0  # validations
 
 
 class Checkpoints:

@@ -46,11 +46,11 @@ class _Guided(Objective):
         self, model: Model, teacher: Model | None, batch: Batch, progress: jax.Array
     ) -> Terms:
         assert teacher is not None
-        embedding, source = model.for_loss(batch), model.encode(batch.source_BxS)
+        embedding, source = model.for_loss(batch), model.read(batch)
         key, decoder = model.make_rng("noise"), model.decoder
         canvas, target, terms, _ = decoder.latent.observe(embedding, source, batch, key, progress)
         states, ours = decoder.stack.traced(canvas.inputs_NxTxD, canvas.mask_NxT[:, None], source)
-        taught = teacher.encode(batch.source_BxS)
+        taught = teacher.read(batch)
         _, theirs = teacher.decoder.traced(teacher.shared, taught, batch.target_BxT)
         guidance = self.compare(ours, jax.lax.stop_gradient(theirs), target > EOS)
         return {"tokens": model.head.loss(embedding, states, target), **terms, **guidance}
@@ -131,7 +131,7 @@ class Demonstrate(Objective):
         self, model: Model, teacher: Model | None, batch: Batch, progress: jax.Array
     ) -> Terms:
         embedding, target_BxT = model.for_loss(batch), batch.target_BxT
-        states, trace = model.decoder.traced(embedding, model.encode(batch.source_BxS), target_BxT)
+        states, trace = model.decoder.traced(embedding, model.read(batch), target_BxT)
         logits, mask_BxT = trace["actions"], target_BxT != PAD
         usage = (jax.nn.softmax(logits) * mask_BxT[..., None]).mean((1, 2), keepdims=True)
         divergence_BxT = _divergence(jax.lax.stop_gradient(spread(logits, usage)), logits).sum(0)

@@ -3,7 +3,7 @@
 import itertools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,9 +15,10 @@ from natjax.console import duration, progress, say
 from natjax.data.batching import Batches, ahead
 from natjax.interruptions import Interruptions, stop
 from natjax.models.model import Model, Trained
-from natjax.runtime import memory_advice, training_precision
+from natjax.runtime import memory_advice, profiling, training_precision
 from natjax.structs import Params
 from natjax.training.checkpoints import Checkpoints, Standing
+from natjax.training.kept import Kept, is_stale
 from natjax.training.log import Log
 from natjax.training.objectives import Objective
 from natjax.training.schedule import Schedule
@@ -28,6 +29,7 @@ CHECKPOINT_SECONDS = 60
 # Where saving is slow, checkpoints are spaced so that it takes this share of the time at most.
 SAVING_SHARE = 0.05
 LOG_STEPS = 25
+PROFILED_STEPS = 5
 _OUT_OF_MEMORY = (
     "Training ran out of memory. Split each batch with --set size.schedule.memory.accumulate=N, or "
     "set size.schedule.memory.rematerialize or size.schedule.memory.shard_weights to true."
@@ -70,7 +72,8 @@ class Training:
 
     def _phases(self) -> list[tuple[Model, range]]:
         """Each phase's steps. Rounding down leaves the last phase at least one."""
-        models, shares = zip(*self.model.phases(), strict=True)
+        phases = [(self.model, 1.0)] if self.is_tuning else self.model.phases()
+        models, shares = zip(*phases, strict=True)
         ends = [int(share * self.steps) for share in itertools.accumulate(shares[:-1])]
         spans = itertools.starmap(range, itertools.pairwise([0, *ends, self.steps]))
         return [(model, span) for model, span in zip(models, spans, strict=True) if span]
@@ -82,8 +85,8 @@ class Training:
         params: Params,
         standing: Standing,
         checkpoints: Checkpoints,
-    ) -> tuple[Stepper, Params]:
-        """A phase's stepper and best weights. Its optimizer is fresh, unless it resumes."""
+    ) -> tuple[Stepper, Kept]:
+        """A phase's stepper and kept weights. Its optimizer is fresh, unless it resumes."""
         schedule, (teacher, teacher_params) = self.schedule, self.teacher or (None, None)
         recipe = Recipe(
             model,
@@ -98,12 +101,12 @@ class Training:
         arguments = model, sharding.place(params), first, schedule.seed
         if standing.step > steps.start:
             like = fresh_state.eval_shape(recipe, complete.eval_shape(*arguments))
-            state, best = checkpoints.restore((like, like.params))
+            state, kept = checkpoints.restore((like, Kept.starting(like.params, schedule)))
             state = sharding.place(state, schedule.memory.shard_weights)
         else:
             state = fresh_state(recipe, complete(*arguments))
-            best = sharding.fetch(state.params)
-        return Stepper(recipe, state, sharding.place(teacher_params), standing), best
+            kept = Kept.starting(sharding.fetch(state.params), schedule)
+        return Stepper(recipe, state, sharding.place(teacher_params), standing), kept
 
     def _run_phase(
         self,
@@ -117,12 +120,13 @@ class Training:
         """Only the last phase is validated."""
         schedule, entered = self.schedule, time.monotonic()
         began = entered - standing.seconds
-        stepper, best = self._start(model, steps, params, standing, checkpoints)
-        if standing.step < steps.stop:
+        stepper, kept = self._start(model, steps, params, standing, checkpoints)
+        left = range(0) if is_stale(standing, schedule) else range(standing.step, steps.stop)
+        if left:
             stepper.compile(sharding.place_rows(self.batches.blanks()))
             say(f"  compiled in {duration(time.monotonic() - entered)}")
         if standing.step == 0 and self.is_tuning:
-            standing.val_bleu = self.validate(best)  # fine-tuning has to beat where it starts
+            standing.val_bleu = self.validate(kept.best)  # fine-tuning has to beat where it starts
 
         is_last = steps.stop == self.steps
         marks = np.linspace(steps.start, steps.stop, schedule.validations + 1)[1:]
@@ -130,7 +134,7 @@ class Training:
         stream = ahead(map(sharding.place_rows, self.batches.starting_at(standing.step)))
         due = time.monotonic() + CHECKPOINT_SECONDS
         with progress("training", self.steps, standing.step) as report, Interruptions() as caught:
-            for step in range(standing.step, steps.stop):
+            for step in _profiled(left, schedule.profile):
                 rate = schedule.rate(step, self.steps, steps.start)
                 stepper.step(
                     next(stream),
@@ -147,12 +151,7 @@ class Training:
                 if now in validations:
                     weights = sharding.fetch(stepper.state.params)
                     record["val_bleu"] = self.validate(weights)
-                    if record["val_bleu"] >= standing.val_bleu:
-                        best, standing.val_bleu, standing.best_step = (
-                            weights,
-                            record["val_bleu"],
-                            now,
-                        )
+                    kept = kept.after(weights, record["val_bleu"], standing)
                     figures = ", ".join(f"{name} {value:.2f}" for name, value in record.items())
                     say(f"  step {now}: {figures} ({duration(time.monotonic() - began)})")
                 standing.seconds = time.monotonic() - began
@@ -161,12 +160,25 @@ class Training:
                 signal, is_due = np.max(
                     hosts.gather([caught.signal, time.monotonic() > due]), 0
                 ).tolist()
-                if signal or is_due or now == steps.stop:
+                if signal or is_due or now == steps.stop or is_stale(standing, schedule):
                     started = time.monotonic()
-                    checkpoints.save((sharding.fetch(stepper.state), best), standing)
+                    checkpoints.save((sharding.fetch(stepper.state), kept), standing)
                     due = started + max(
                         CHECKPOINT_SECONDS, (time.monotonic() - started) / SAVING_SHARE
                     )
                 if signal:
                     stop(signal, f"step {now}")
-        return best if is_last else sharding.fetch(stepper.state.params)
+                if is_stale(standing, schedule):
+                    say(f"  stopping early: nothing has beaten step {standing.best_step}")
+                    break
+        if not is_last:
+            return sharding.fetch(stepper.state.params)
+        return kept.chosen(standing, self.validate)
+
+
+def _profiled(steps: range, folder: str | None) -> Iterator[int]:
+    """The steps, of which a few after the first few are traced into `folder`."""
+    yield from steps[:PROFILED_STEPS]
+    with profiling(folder):
+        yield from steps[PROFILED_STEPS : 2 * PROFILED_STEPS]
+    yield from steps[2 * PROFILED_STEPS :]

@@ -54,7 +54,7 @@ class TeacherApproval(Objective):
     ) -> Terms:
         assert teacher is not None
         decoder, embedding, latent = model.decoder, model.shared, model.decoder.latent
-        source, taught = model.encode(batch.source_BxS), teacher.encode(batch.source_BxS)
+        source, taught = model.read(batch), teacher.read(batch)
         key = model.make_rng("noise")
 
         def cost(states: jax.Array, mask_NxT: jax.Array) -> jax.Array:

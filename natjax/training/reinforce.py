@@ -42,7 +42,7 @@ class Reinforce(Objective):
     def __call__(
         self, model: Model, teacher: Model | None, batch: Batch, progress: jax.Array
     ) -> Terms:
-        embedding, source = model.for_loss(batch), model.encode(batch.source_BxS)
+        embedding, source = model.for_loss(batch), model.read(batch)
         states, target_BxT, terms, _ = model.decoder(embedding, source, batch, progress)
         logits = embedding.logits(states)
         logits += 0 if embedding.share_V is None else jnp.log(embedding.share_V)

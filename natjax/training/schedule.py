@@ -31,10 +31,13 @@ class Schedule:
     validations: int = 5
     seed: int = 0
     memory: Memory = operational(Memory())
+    patience: int | None = None  # stop after so many validations in a row without a new best
+    average: int = 1  # also try the mean of the weights at the last so many validations
+    profile: str | None = operational(None)  # a folder for a trace of a few steps
 
     def __post_init__(self) -> None:
         require_positive(self, "epochs", "steps", "batch_tokens", "shapes", "learning_rate")
-        require_positive(self, "decay", "validations")
+        require_positive(self, "decay", "validations", "patience", "average")
         require_fraction(self, "warm_up", "weight_decay")
         require(0 <= self.seed < 2**31, f"The seed must be from 0 to 2^31 - 1, not {self.seed}.")
 

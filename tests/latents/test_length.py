@@ -32,7 +32,7 @@ def test_only_legal_lengths_are_proposed_best_first(latent):
 
 
 def test_targets_are_filled_with_eos_and_a_far_length_moves_to_the_nearest_class(latent):
-    source = Source(*(array[:3] for array in SOURCE))
+    source = Source(*(array[:3] for array in SOURCE[:2]))
     target = np.zeros((3, 32), int)
     for row, length in zip(target, (4, 5, 30), strict=True):
         row[: length + 1] = [9] * length + [EOS]

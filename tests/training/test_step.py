@@ -82,12 +82,12 @@ def check_lowering(run):
         run.experiment.teacher.train(run.data), 1000, 16, 16, mesh
     )
 
-    def decode(params, teacher_params, ids):
+    def decode(params, teacher_params, batch):
         model = recipe.model.bind({"params": in_precision(params, "bfloat16")})
         judge = teacher and teacher[0].model.bind(
             {"params": in_precision(teacher_params, "bfloat16")}
         )
-        source = model.encode(ids)
+        source = model.read(batch)
         return [
             search.fill(
                 model, judge, source, search.plan(model, source) if search.plans else None, 16
@@ -95,7 +95,7 @@ def check_lowering(run):
             for search in run.experiment.searches.values()
         ]
 
-    export(jax.jit(decode), state.params, teacher and teacher[1].params, batch.source_BxS)
+    export(jax.jit(decode), state.params, teacher and teacher[1].params, batch)
 
 
 @pytest.mark.parametrize("name", shipped())

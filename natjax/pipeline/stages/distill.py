@@ -57,9 +57,9 @@ class Distill(Stage):
         self, shards: Path, cache: Cache, sources: Rows, instead: Callable[[int], list[int]]
     ) -> None:
         """`instead` gives the target of a source for which the teacher wrote nothing or ran on."""
-        trained = self.teacher.load(cache).trained
-        decoding = Decoding(trained.model, decoding_precision())
-        params = decoding.prepare(trained.params)
+        teacher = self.teacher.load(cache)
+        decoding = Decoding(teacher, decoding_precision())
+        params = decoding.prepare(teacher.trained.params)
         longest = self.teacher.data.load(cache).targets.lengths.max()
 
         def translate(indices: range) -> list[list[int]]:
@@ -139,6 +139,6 @@ def _all(shards: Path) -> Iterator[Rows]:
 
 
 def _write(path: Path, parts: Iterable[Rows], text: Encoded) -> None:
-    with writing(path, text.tokenizer.size) as append:
+    with writing(path, text.tokenizer.limit) as append:
         for part in parts:
             append(part)

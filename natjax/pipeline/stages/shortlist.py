@@ -8,10 +8,10 @@ import numpy as np
 from natjax.console import say
 from natjax.data.rows import Rows
 from natjax.data.shortlist import Shortlist
-from natjax.evaluation.metrics import validation_bleu
 from natjax.inference.decoding import Decoding
 from natjax.inference.folder import ModelFolder
 from natjax.pipeline.cache import Cache, Stage
+from natjax.pipeline.stages.tokenize import Tokenize
 from natjax.pipeline.stages.train import Train
 
 # With fewer pieces the output layer costs little.
@@ -27,7 +27,9 @@ class Narrow(Stage):
 
     @classmethod
     def of(cls, trained: Train) -> "Narrow | None":
-        return cls(trained) if trained.data.vocabulary >= _WORTH_IT else None
+        """Only plain text tells which pieces a source calls for, and BERT would eat the gain."""
+        is_plain = type(trained.data) is Tokenize and not trained.consulted
+        return cls(trained) if is_plain and trained.data.vocabulary >= _WORTH_IT else None
 
     def describe(self) -> str:
         return f"Choosing a shortlist for {self.trained.label}"
@@ -39,25 +41,17 @@ class Narrow(Stage):
             )
 
     def run(self, folder: Path, cache: Cache) -> None:
-        trained = self.trained
-        text, (model, params) = trained.text(cache), trained.load(cache).trained
-        sources, references = trained.validation_pairs(cache)
+        trained, saved = self.trained, self.trained.load(cache)
+        text, val = trained.texts.load(cache), trained.validation_set(cache)
 
         def translate(precision: str, shortlist: Shortlist | None = None) -> list[list[int]]:
-            decoding = Decoding(model, precision)
-            return decoding.translate(
-                decoding.prepare(params, shortlist), sources, trained.validation
-            )
-
-        def bleu(outputs: list[list[int]]) -> float:
-            return validation_bleu(text.tokenizer.decode(outputs), references, text.corpus.pair[1])
+            decoding = Decoding(saved, precision)
+            params = decoding.prepare(saved.trained.params, shortlist)
+            return decoding.translate(params, val.sources, trained.validation)
 
         exact = translate("float32")
-        whole, least = (
-            Shortlist.learn(text.sources, text.targets, model.vocabulary),
-            bleu(exact) - _LOSS,
-        )
-        choices = whole.trimmed(sources, Rows.of(exact))
-        kept = next((c for c in choices if bleu(translate("int8", c)) >= least), None)
+        whole = Shortlist.learn(text.sources, text.targets, text.tokenizer.size)
+        choices, least = whole.trimmed(val.sources, Rows.of(exact)), val.bleu(exact) - _LOSS
+        kept = next((c for c in choices if val.bleu(translate("int8", c)) >= least), None)
         say(f"  {kept.lexical_VxC.shape[1]} pieces for each of the source's" if kept else "  none")
         np.savez(folder / "shortlist.npz", **kept._asdict() if kept else {})

@@ -13,10 +13,10 @@ from natjax.data.corpus import file_digest
 from natjax.data.folders import brought
 from natjax.data.rows import Rows, writing
 from natjax.data.tagger import Encoded, Tagger
-from natjax.data.text import stream_lines
-from natjax.errors import UserError, require
+from natjax.errors import UserError
 from natjax.pipeline.cache import Cache, Stage
 from natjax.pipeline.stages.distill import Distill
+from natjax.pipeline.stages.outside import Outside
 from natjax.pipeline.stages.tokenize import Tokenize
 
 _SHARD = 1000
@@ -26,12 +26,12 @@ _SHARD = 1000
 class Tag(Stage):
     tagger: Tagger
     data: Tokenize
-    distilled: Distill | None
+    distilled: Distill | Outside | None
     digest: str | None = None  # of the user's own file, if there is one
     file: Path | None = field(default=None, compare=False)
 
     @classmethod
-    def of(cls, tagger: Tagger, data: Tokenize, distilled: Distill | None) -> "Tag":
+    def of(cls, tagger: Tagger, data: Tokenize, distilled: Distill | Outside | None) -> "Tag":
         """The user's own tags describe the raw targets, so with them there is no distillation."""
         file = brought(data.corpus, tagger.file_name(data.corpus.pair))
         return (
@@ -49,12 +49,7 @@ class Tag(Stage):
         if self.file is None:
             self.tagger.check(self.data.corpus)
             return
-        lines, pairs = sum(1 for _ in stream_lines(self.file)), self.data.corpus.size
-        require(
-            lines == pairs,
-            f"{self.file} has {lines} lines but there are {pairs} training pairs. "
-            "It needs one line for each, even for an empty pair.",
-        )
+        self.data.check_beside(self.file)
 
     def needs(self) -> list[Stage]:
         return [self.distilled or self.data]
@@ -80,9 +75,7 @@ class Tag(Stage):
 
     def _read(self, text: Encoded, cache: Cache, labels: dict[str, int]) -> Iterator[np.ndarray]:
         assert self.file is not None
-        lines = enumerate(stream_lines(self.file))
-        for index, wanted in enumerate(self.data.lines(cache).tolist()):
-            line = next(line for number, line in lines if number == wanted)
+        for index, (wanted, line) in enumerate(self.data.beside(self.file, cache)):
             source, target = (
                 text.tokenizer.pieces(side[index]) for side in (text.sources, text.targets)
             )

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -15,14 +16,20 @@ from natjax.console import say
 from natjax.data.batching import Batches, Share
 from natjax.data.rows import Rows
 from natjax.data.tagger import Encoded
+from natjax.data.tokenizer import Tokenizer
 from natjax.errors import require
-from natjax.evaluation import metrics
+from natjax.evaluation.metrics import validation_bleu
 from natjax.inference.decoding import MAX_PIECES, Decoding
 from natjax.inference.folder import ModelFolder
+from natjax.layers.bert import Bert
 from natjax.layers.transformer import Stack, with_depth
 from natjax.models.model import Model, Trained
 from natjax.pipeline.cache import Cache, Stage
+from natjax.pipeline.stages.consult import Consult
+from natjax.pipeline.stages.continued import Continued
 from natjax.pipeline.stages.distill import Distill
+from natjax.pipeline.stages.monolingual import Pack
+from natjax.pipeline.stages.outside import Outside
 from natjax.pipeline.stages.tag import Tag
 from natjax.pipeline.stages.tokenize import Tokenize
 from natjax.runtime import decoding_precision, hardware, training_precision
@@ -35,6 +42,16 @@ from natjax.training.schedule import Schedule
 _VALIDATION_PAIRS = 2000
 
 
+class Validation(NamedTuple):
+    sources: Rows
+    references: list[str]
+    tokenizer: Tokenizer
+    language: str
+
+    def bleu(self, outputs: list[list[int]]) -> float:
+        return validation_bleu(self.tokenizer.decode(outputs), self.references, self.language)
+
+
 @dataclass(frozen=True)
 class Train(Stage):
     version = 2
@@ -45,18 +62,23 @@ class Train(Stage):
     schedule: Schedule
     validation: Search
     data: Tokenize
-    distilled: Distill | None = None
+    distilled: Distill | Outside | None = None
     start: "Train | None" = None  # whose embedding and encoder this one begins with
     tags: Tag | None = None
     tuned: "Train | None" = None  # whose weights, all of them, this one goes on from
     objective: Objective = Objective()
     teacher: "Train | None" = None  # the one that the objective consults
     inherit_decoder: bool = False  # begin with the decoder layers of `start` too
+    packed: Pack | None = None  # monolingual text to denoise, in place of the pairs
+    consulted: Consult | None = None
 
     def describe(self) -> str:
-        schedule, verb = self.schedule, "Fine-tuning" if self.tuned else "Training"
+        schedule, verb = (
+            self.schedule,
+            "Fine-tuning" if self.tuned or isinstance(self.data, Continued) else "Training",
+        )
         length = f"{schedule.steps} steps" if schedule.steps else f"{schedule.epochs:g} epochs"
-        targets = "distilled" if self.distilled else "raw"
+        targets = "distilled" if self.distilled else "monolingual" if self.packed else "raw"
         return f"{verb} {self.label} for {length} on {targets} targets"
 
     def needs(self) -> list[Stage]:
@@ -70,26 +92,35 @@ class Train(Stage):
     def load(self, cache: Cache) -> ModelFolder:
         return ModelFolder.read(cache.path(self))
 
-    def text(self, cache: Cache) -> Encoded:
-        return (self.distilled or self.data).load(cache)
+    @property
+    def texts(self) -> Tokenize | Distill | Outside | Pack:
+        """The stage whose pairs this one trains on."""
+        return self.packed or self.distilled or self.data
 
-    def validation_pairs(self, cache: Cache) -> tuple[Rows, list[str]]:
-        """Encoded sources and their references."""
-        val = self.data.val(cache)
-        ids = self.data.load(cache).tokenizer.encode(val.sources)
+    def validation_set(self, cache: Cache) -> Validation:
+        val, tokenizer = self.data.val(cache), self.data.load(cache).tokenizer
+        language = self.data.corpus.pair[1]
+        texts = val.targets if self.packed else val.sources
+        ids = [tokenizer.heading(language) + row for row in tokenizer.encode(texts)]
         chosen = [i for i, row in enumerate(ids) if len(row) <= MAX_PIECES]
         require(bool(chosen), f"Every validation line is longer than {MAX_PIECES} pieces.")
         chosen = chosen[:: math.ceil(len(chosen) / _VALIDATION_PAIRS)]
-        return Rows.of([ids[i] for i in chosen]), val.take(chosen).targets
+        sources = Rows.of([ids[i] for i in chosen])
+        if self.packed:
+            sources = self.packed.noised(sources, tokenizer)
+        return Validation(sources, val.take(chosen).targets, tokenizer, language)
 
     def run(self, folder: Path, cache: Cache) -> None:
         # Orbax and TensorBoard take seconds to import, and only training needs them.
         from natjax.training.loop import Training
 
-        text, schedule = self.text(cache), self.schedule
+        text, schedule = self.texts.load(cache), self.schedule
         tags, labels = self.tags.load(cache) if self.tags else (None, ())
-        model = self._fitted(text, labels, cache)
+        bert = self.consulted.load(cache) if self.consulted else None
+        origin = self.tuned.load(cache) if self.tuned else self.data.origin()
+        model = self._fitted(text, labels, bert, origin, cache)
         steps = schedule.steps or schedule.epochs * len(text.targets.ids) / schedule.batch_tokens
+        feeding = self.packed or self.consulted
         batches = Batches(
             text.sources,
             text.targets,
@@ -101,66 +132,85 @@ class Train(Stage):
             Share(
                 hosts.index(), hosts.count(), jax.local_device_count() * schedule.memory.accumulate
             ),
+            feeding.feed(cache, schedule.seed) if feeding else None,
+        )
+        corpus, searches = text.corpus, {"validation": self.validation}
+        empty = ModelFolder(
+            Trained(model, {}), text.tokenizer, corpus.pair, corpus.is_toy, searches, bert=bert
         )
         teacher = self.teacher.load(cache).trained if self.teacher else None
-        validate = self._validator(model, text, cache)
+        validate = self._validator(empty, cache)
         training = Training(
-            model, schedule, batches, validate, folder, self.objective, teacher, bool(self.tuned)
+            model, schedule, batches, validate, folder, self.objective, teacher, bool(origin)
         )
         say(f"  {training.steps} steps in {training_precision()} on {hardware()}")
-        params, standing = training.run(self._inherited(cache))
+        params, standing = training.run(
+            origin.trained.params if origin else self._inherited(model, cache)
+        )
         params, standing.val_bleu = calibrated(params, standing.val_bleu, validate)
         jax.clear_caches()  # the compiled steps are large, and no later stage uses them
 
         def write() -> None:
-            trained, searches = Trained(model, params), {"validation": self.validation}
-            ModelFolder(
-                trained, text.tokenizer, text.corpus.pair, text.corpus.is_toy, searches
-            ).write(folder)
+            trained = Trained(model, params)
+            dataclasses.replace(empty, trained=trained).write(folder)
             machine = {"hardware": hardware(), "precision": training_precision()}
             figures = dataclasses.asdict(standing) | {"weights": trained.weights} | machine
             (folder / "training.json").write_text(json.dumps(figures, indent=2) + "\n")
 
         hosts.on_first(write)
 
-    def _fitted(self, text: Encoded, labels: tuple[str, ...], cache: Cache) -> Model:
-        if self.tuned:
-            return self.tuned.load(cache).trained.model
-        stretch = np.quantile((text.targets.lengths - SLACK) / text.sources.lengths, 0.999)
-        difference = np.quantile(abs(text.targets.lengths - text.sources.lengths), 0.999)
-        ratio = np.quantile(text.targets.lengths / text.sources.lengths, 0.99)
-        return self.model.clone(
-            decoder=self.model.decoder.fitted(Facts(labels, math.ceil(difference), float(ratio))),
+    def _fitted(
+        self,
+        text: Encoded,
+        labels: tuple[str, ...],
+        bert: Bert | None,
+        origin: ModelFolder | None,
+        cache: Cache,
+    ) -> Model:
+        sources, targets = text.sources, text.targets
+        stretch = np.quantile((targets.lengths - SLACK) / sources.lengths, 0.999)
+        stretch, longest = max(math.ceil(stretch * 4) / 4, 1.5), int(sources.lengths.max())
+        if origin:
+            model = origin.trained.model
+            return model.clone(
+                stretch=max(stretch, model.stretch), longest=max(longest, model.longest)
+            )
+        headings = set(np.unique(sources.ids[sources.offsets[:-1]]).tolist())
+        facts = Facts(
+            labels,
+            math.ceil(np.quantile(abs(targets.lengths - sources.lengths), 0.999)),
+            float(np.quantile(targets.lengths / sources.lengths, 0.99)),
+            len(text.tokenizer.suffixes),
+            tuple(name for name, token in text.tokenizer.languages.items() if token in headings),
+            bert.width if bert else 0,
+        )
+        return self.model.fitted(facts).clone(
             vocabulary=text.tokenizer.size,
-            stretch=max(math.ceil(stretch * 4) / 4, 1.5),
-            longest=int(text.sources.lengths.max()),
+            stretch=stretch,
+            longest=longest,
             doubles=_doubles(self.data.load(cache).targets),  # a teacher stutters too
         )
 
-    def _validator(self, model: Model, text: Encoded, cache: Cache) -> Callable[[Params], float]:
-        sources, references = self.validation_pairs(cache)
-        decoding = Decoding(model, decoding_precision())
+    def _validator(self, folder: ModelFolder, cache: Cache) -> Callable[[Params], float]:
+        val, decoding = self.validation_set(cache), Decoding(folder, decoding_precision())
 
         def validate(params: Params) -> float:
             def translate(indices: range) -> list[list[int]]:
                 return decoding.translate(
-                    decoding.prepare(params), sources.take(indices), self.validation
+                    decoding.prepare(params), val.sources.take(indices), self.validation
                 )
 
-            translations = text.tokenizer.decode(hosts.shared_out(translate, range(len(sources))))
-            return metrics.validation_bleu(translations, references, text.corpus.pair[1])
+            return val.bleu(hosts.shared_out(translate, range(len(val.sources))))
 
         return validate
 
-    def _inherited(self, cache: Cache) -> Params:
-        if self.tuned:
-            return self.tuned.load(cache).trained.params
+    def _inherited(self, model: Model, cache: Cache) -> Params:
         if self.start is None:
             return {}
         params = self.start.load(cache).trained.params
         inherited = {"embedding": params["embedding"]}
         for side in ("encoder", "decoder")[: 1 + self.inherit_decoder]:
-            ours, theirs = getattr(self.model, side), params[side]["stack"]
+            ours, theirs = getattr(model, side), params[side]["stack"]
             inherited[side] = {
                 name: _started(stack, theirs, self.schedule.seed)
                 for name, stack in spec.children(ours).items()

@@ -1,0 +1,81 @@
+"""What BERT, monolingual text and other languages add, each beside a baseline of as many updates.
+
+`mbart` gets only the first pairs as parallel text. Of the rest it gets one half's sources and the
+other half's targets, so that no sentence comes with its translation. On a corpus with English,
+German and French, `mrasp2` is tested on de-fr, which it has never seen.
+
+    make sweep EXP=pretraining DATA=multi30k EXTRA=bert
+"""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from natjax.data.corpus import Corpus
+from natjax.data.sources import open_corpus
+from natjax.errors import UserError
+from natjax.pipeline.experiment import Experiment
+from natjax.pipeline.runner import Definition
+from natjax.pipeline.sizes import Size
+from natjax.pipeline.stages import Tokenize
+from natjax.pipeline.stages.monolingual import Monolingual
+from natjax.sweeps.sweep import Entry
+
+from .. import bert_fused, mbart, mrasp, mrasp2, transformer
+
+FEW = 3000
+ZERO_SHOT = ["text.pairs=en-de,en-fr", "schedule.steps=4000"]
+
+
+def sweep(data: Tokenize, size: Size) -> list[Entry]:
+    plain = transformer.experiment(data, size)
+    again = bert_fused.warm_started(plain, plain)
+
+    def trained_on(data: Tokenize, size: Size) -> Experiment:
+        return again
+
+    entries = [
+        Entry("transformer"),
+        Entry(trained_on, label="trained on"),
+        Entry("bert_fused", against="trained on"),
+        Entry(few_pairs, ["teacher=none"], label="few pairs"),
+        Entry(few_pairs, label="mbart", against="few pairs"),
+    ]
+    try:
+        unseen = open_corpus(data.corpus.origin, "de-fr")
+        open_corpus(data.corpus.origin, "en-de")
+    except UserError:
+        return entries
+
+    def zero_shot(define: Definition) -> Definition:
+        return lambda data, size: define(replace(data, corpus=unseen), size)
+
+    many = zero_shot(mrasp.experiment)
+    return [
+        *entries,
+        Entry(many, [*ZERO_SHOT, "text.substitution=0"], label="multilingual"),
+        Entry(many, ZERO_SHOT, label="mrasp", against="multilingual"),
+        Entry(zero_shot(mrasp2.experiment), ZERO_SHOT, label="mrasp2", against="multilingual"),
+    ]
+
+
+def few_pairs(data: Tokenize, size: Size) -> Experiment:
+    whole, count = data.corpus, min(FEW, data.corpus.size // 2)
+    few = replace(
+        whole,
+        digest=f"{whole.digest}, first {count}",
+        size=count,
+        train=lambda: itertools.islice(whole.train(), count),
+        folder=None,
+    )
+    halves = tuple(
+        Monolingual(language, whole.digest, partial(_half, whole, count, side))
+        for side, language in enumerate(whole.pair)
+    )
+    return mbart.pretrained(size.tokenize(few), size, halves)
+
+
+def _half(corpus: Corpus, start: int, side: int) -> Iterator[str]:
+    for pair in itertools.islice(corpus.train(), start + side, None, 2):
+        yield from (pair[side], "")
