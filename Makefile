@@ -11,7 +11,7 @@ REQUIREMENTS := -r requirements.txt $(if $(EXTRA),-e ".[$(EXTRA)]")
 given = $(if $(filter command line,$(origin $(1))),$(2) "$($(1))")
 OPTIONS = $(call given,DATA,--data) $(call given,PAIR,--pair) $(call given,SIZE,--size) $(ARGS)
 
-.PHONY: install train sweep test test-all lint bench train-speed scale recipes device-report
+.PHONY: install train sweep test test-all lint bench train-speed scale recipes results device-report
 
 install: $(INSTALLED)
 
@@ -43,7 +43,7 @@ lint: $(INSTALLED)
 bench: $(INSTALLED)
 	@$(BIN)/python -m natjax.reports bench $(OPTIONS)
 
-scale recipes train-speed: $(INSTALLED)
+scale recipes results train-speed: $(INSTALLED)
 	@$(BIN)/python -m natjax.reports $@ $(ARGS)
 
 # An accelerator's image usually has its own JAX and may have no network, so use its Python if it will do.

@@ -2,6 +2,7 @@ import json
 import os
 import re
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +19,18 @@ settings.load_profile("seeded")
 # On accelerators float32 products are otherwise rounded, which no tolerance here allows for.
 os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 jax.config.update("jax_default_matmul_precision", "highest")
+# Most programs here run a few times, so compiling is nearly all of their cost.
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+jax.config.update("jax_disable_most_optimizations", True)
+
+
+@contextmanager
+def optimised():
+    jax.config.update("jax_disable_most_optimizations", False)
+    try:
+        yield
+    finally:
+        jax.config.update("jax_disable_most_optimizations", True)
 
 
 @pytest.fixture(scope="session")
@@ -109,7 +122,8 @@ def train_toy(scratch, toy_bert):
             own = {"mbart": [], "bert_fused": [f"model.encoder.bert={toy_bert}"]}
             run = Run.resolve(name, settings=own.get(name, ["distill=false", "inherit=false"]))
             cache, out = Cache(scratch / "runs"), scratch / f"{os.getpid()}-{Path(name).stem}"
-            done[name] = Trained(run, cache, out, run.execute(cache, out))
+            with optimised():
+                done[name] = Trained(run, cache, out, run.execute(cache, out))
         return done[name]
 
     return train

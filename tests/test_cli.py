@@ -157,6 +157,10 @@ def test_the_wheel_holds_the_experiments(tmp_path):
     assert (tmp_path / "natjax" / "sweeps" / "page.html").is_file()
 
 
+def test_version(natjax_command):
+    assert natjax_command("--version").out == f"natjax {natjax.__version__}\n"
+
+
 def test_list(natjax_command):
     names = [line.split()[0] for line in natjax_command("list").out.splitlines()]
     assert {"flowseq", "transformer", "latents", "toy", "tiny", "small", "base", "large"} <= set(

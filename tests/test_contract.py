@@ -17,7 +17,13 @@ from natjax.structs import Batch, round_up
 
 @pytest.fixture(
     scope="module",
-    params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in shipped()],
+    params=[
+        pytest.param(
+            name,
+            marks=[pytest.mark.xdist_group(name), *[pytest.mark.slow] * (name != "transformer")],
+        )
+        for name in shipped()
+    ],
 )
 def trained(request, train_toy):
     return train_toy(request.param)

@@ -59,7 +59,9 @@ class Embedding(flax.struct.PyTreeNode):
 
 
 class Shortlisted(Embedding):
-    """An output layer of each sentence's own likely pieces. Its arrays have a row for each."""
+    """An output layer of each sentence's own likely pieces. `ids_V` has a row for each."""
+
+    is_first_BxV: Any = None  # a piece can be listed twice, and counts only once
 
     @classmethod
     def of(cls, whole: Embedding, shortlist: Shortlist, source_BxS: jax.Array) -> "Shortlisted":
@@ -70,16 +72,14 @@ class Shortlisted(Embedding):
         column_V = jnp.arange(ids_BxV.shape[1])
         first = jnp.full((len(source_BxS), len(whole.table_VxD)), len(column_V))
         is_first_BxV = first.at[rows_Bx1, ids_BxV].min(column_V)[rows_Bx1, ids_BxV] == column_V
-        return cls(whole.table_VxD, whole.output_VxD, ids_BxV, is_first_BxV)
+        return cls(whole.table_VxD, whole.output_VxD, ids_BxV, is_first_BxV=is_first_BxV)
 
     def logits(self, states: jax.Array) -> jax.Array:
-        assert self.ids_V is not None and self.share_V is not None
+        assert self.ids_V is not None
         by_sentence = states.reshape(len(self.ids_V), -1, states.shape[-1])
         logits = against_own_rows(by_sentence, self.output_VxD, self.ids_V)
-        return jnp.where(self.share_V[:, None], logits, IMPOSSIBLE).reshape(*states.shape[:-1], -1)
-
-    def normaliser(self, states: jax.Array) -> jax.Array:
-        return jax.nn.logsumexp(self.logits(states), -1)
+        logits = jnp.where(self.is_first_BxV[:, None], logits, IMPOSSIBLE)
+        return logits.reshape(*states.shape[:-1], -1)
 
     def ids(self, columns: jax.Array) -> jax.Array:
         assert self.ids_V is not None

@@ -19,7 +19,7 @@ from natjax.pipeline.catalogue import find, shipped
 from natjax.pipeline.continuing import Continuing, is_model
 from natjax.pipeline.experiment import Experiment
 from natjax.pipeline.sizes import SIZES, Size
-from natjax.pipeline.stages import Narrow, Tokenize
+from natjax.pipeline.stages import Tokenize
 from natjax.training.schedule import Schedule
 
 Definition = Callable[[Tokenize, Size], Experiment]
@@ -162,20 +162,19 @@ class Run:
         teacher = next((stage.load(cache) for stage in teachers if stage), None)
         if teacher and experiment.teacher:
             teacher = dataclasses.replace(teacher, searches=experiment.teacher.usable_searches())
-        stage = experiment.train(self.data)
-        trained = (Narrow.of(stage) or stage).load(cache)
+        trained = experiment.evaluations(self.data)[0].model(cache)
         return dataclasses.replace(trained, searches=experiment.usable_searches(), teacher=teacher)
 
     def publish(self, cache: Cache, out: Path) -> dict[str, Any]:
         def write() -> dict[str, Any]:
-            metrics = self._metrics(cache)
+            metrics = self.metrics(cache)
             with cache.lock(f"out-{spec.fingerprint(str(out.resolve()))}"):
                 publish(self.load(cache), metrics, out)
             return metrics
 
         return hosts.on_first(write)
 
-    def _metrics(self, cache: Cache) -> dict[str, Any]:
+    def metrics(self, cache: Cache) -> dict[str, Any]:
         def read(stage: Stage, name: str) -> Any:
             return json.loads((cache.path(stage) / name).read_text())
 

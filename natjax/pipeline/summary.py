@@ -8,7 +8,6 @@ from typing import Any
 
 from natjax.console import duration
 from natjax.data import toy
-from natjax.data.text import read_lines
 from natjax.evaluation.metrics import describe
 from natjax.pipeline.cache import Cache
 from natjax.pipeline.runner import Run
@@ -19,7 +18,7 @@ _SAMPLES = 5
 def summary(run: Run, cache: Cache, metrics: dict[str, Any], out: Path) -> list[str]:
     corpus, first = run.data.corpus, run.experiment.evaluations(run.data)[0]
     sources = first.text(cache).sources
-    outputs = read_lines(cache.path(first) / "translations.txt")[:_SAMPLES]
+    outputs = first.translations(cache)[:_SAMPLES]
     lines = [f"Samples from {first.split}, with {first.search_name}:"]
     for source, output in zip(sources, outputs, strict=False):
         is_right = corpus.is_toy and toy.is_right(source, output, corpus.pair)

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 # Labels stay text: the SVG writer escapes them, and a dollar sign starts no formula.
-_STYLE: Any = {
+STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "natjax",
     "text.parse_math": False,
@@ -30,7 +30,7 @@ def page(report: dict[str, Any], rows: list[list[str]], notes: list[str]) -> str
     done = [entry for entry in report["entries"] if entry["status"] == "done"]
     plots = {}
     if done:
-        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        with matplotlib.rc_context(STYLE), warnings.catch_warnings():
             # The browser draws the text, with its own fonts.
             warnings.filterwarnings("ignore", "Glyph .* missing")
             plots["curves"] = _svg(_curves(done))
@@ -57,12 +57,16 @@ def _frontier(report: dict[str, Any], done: list[dict[str, Any]]) -> Figure:
             )
             points.append(point)
             names.append(f"{entry['label']}, {system['search']}")
-    axes.set(xscale="log", xlabel="Median latency at batch 1, ms")
+    latency_axis(axes)
     axes.set_ylabel("Right translations, %" if report["toy"] else "BLEU")
-    axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 3, 5)), minor_formatter=NullFormatter())
-    axes.xaxis.set_major_formatter("{x:g}")
     figure.legend(points, names, loc="outside right upper", frameon=False)
     return figure
+
+
+def latency_axis(axes: Axes) -> None:
+    axes.set(xscale="log", xlabel="Median latency at batch 1, ms")
+    axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 3, 5)), minor_formatter=NullFormatter())
+    axes.xaxis.set_major_formatter("{x:g}")
 
 
 def _curves(done: list[dict[str, Any]]) -> Figure:

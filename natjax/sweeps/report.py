@@ -58,11 +58,11 @@ def gather(sweep: Sweep, cache: Cache) -> Report:
     against = {outcome.label: outcome.against for outcome in sweep.outcomes}
     defaults = {label: stage for label, _, stage in reversed(systems)}
     for label, search, stage in systems:
-        outputs = read_lines(cache.path(stage) / "translations.txt")
+        outputs = stage.translations(cache)
         references, language = stage.text(cache).targets, stage.trained.data.corpus.pair[1]
         speed, more = speeds.get((label, search), {}), {}
         if baseline := defaults.get(against[label] or ""):
-            theirs = read_lines(cache.path(baseline) / "translations.txt")
+            theirs = baseline.translations(cache)
             more = {"against": against[label], **paired_gain(outputs, theirs, references, language)}
         if any(isinstance(run.data, Stems) for run in done.values()):
             more["suffix_accuracy"] = suffix_accuracy(outputs, references, language)

@@ -5,6 +5,7 @@ import pytest
 SOURCE, TARGET = "The cat sees the new book.", "Die Katze sieht das neue Buch."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "expected"),
     [

@@ -111,7 +111,7 @@ def test_held_out_sources_are_not_trained_on_even_if_repeated(tmp_path):
     trained_on = text.tokenizer.decode([text.sources[i] for i in range(len(text.sources))])
     assert len(val.sources) == 2 and sorted(trained_on + val.sources * 2) == sorted(sources * 2)
     assert val.targets == [targets[sources.index(source)] for source in val.sources]
-    assert trained_on == [(sources * 2)[line] for line in data.lines(cache)]
+    assert trained_on == [line for _, line in data.beside(tmp_path / "train.a", cache)]
 
 
 def test_how_memory_is_saved_renames_no_stage():

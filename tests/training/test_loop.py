@@ -34,9 +34,10 @@ ROWS = Rows.of([[*row, 3] for row in np.random.default_rng(0).integers(4, 9, (20
 pytestmark = pytest.mark.xdist_group("loop")
 
 
-def train(folder, validate=lambda params: 0.0, model=MODEL, steps=8, **options):
+def train(folder, validate=lambda params: 0.0, model=MODEL, steps=8, settings=None, **options):
     folder.mkdir(exist_ok=True)
-    schedule, batches = Schedule(steps=steps, validations=4), Batches(ROWS, ROWS, 28, 1, 1, 0)
+    schedule = Schedule(steps=steps, validations=4, **settings or {})
+    batches = Batches(ROWS, ROWS, 28, 1, 1, 0)
     return loop.Training(model, schedule, batches, validate, folder, **options).run({})
 
 
@@ -182,3 +183,34 @@ def test_a_step_too_large_for_memory_names_the_setting(tmp_path, monkeypatch):
     monkeypatch.setattr(runtime, "_memory", lambda: 1000)
     with pytest.raises(UserError, match=r"schedule\.memory\.accumulate"):
         train(tmp_path, model=PLAIN)
+
+
+def scripted(*scores):
+    seen = []
+
+    def validate(params):
+        seen.append(jax.tree.map(np.array, params))
+        return scores[len(seen) - 1]
+
+    return validate, seen
+
+
+def test_patience_stops_a_run_that_no_longer_improves_also_when_it_resumes(tmp_path):
+    validate, seen = scripted(5.0, 4.0, 3.0)
+    for _ in range(2):
+        params, standing = train(tmp_path, validate, PLAIN, settings={"patience": 2})
+        assert standing.step == 6 and len(seen) == 3 and same(params, seen[0])
+
+
+@pytest.mark.parametrize("of_the_mean", [9.0, 1.0])
+def test_the_mean_of_the_last_weights_is_kept_unless_it_is_worse(tmp_path, of_the_mean):
+    validate, seen = scripted(1.0, 5.0, 3.0, 4.0, of_the_mean)
+    params, _ = train(tmp_path, validate, PLAIN, settings={"average": 3})
+    mean = sum(weights["embedding"] for weights in seen[1:4]) / 3
+    wanted = mean if of_the_mean > 5 else seen[1]["embedding"]
+    np.testing.assert_allclose(params["embedding"], wanted, atol=1e-6)
+
+
+def test_a_profile_is_written_on_request(tmp_path):
+    train(tmp_path, model=PLAIN, settings={"profile": str(tmp_path / "trace")})
+    assert [*tmp_path.glob("trace/plugins/profile/*/*.xplane.pb")]

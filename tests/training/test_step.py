@@ -98,7 +98,9 @@ def check_lowering(run):
     export(jax.jit(decode), state.params, teacher and teacher[1].params, batch)
 
 
-@pytest.mark.parametrize("name", shipped())
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name != "fast")) for name in shipped()]
+)
 def test_training_and_decoding_lower_for_tpu_and_cuda(name):
     check_lowering(
         Run.resolve(
@@ -123,6 +125,14 @@ def test_a_recipes_students_share_its_transformer(name):
 )
 def test_the_full_recipes_lower_too(label):
     check_lowering(Sweep.resolve("wmt14", Request("toy", "en-de"), [label]).outcomes[0].run)
+
+
+@pytest.mark.slow
+def test_the_papers_mbart_lowers_too():
+    run = Run.resolve("mbart", size="large")
+    model = run.experiment.model
+    assert model.encoder.stack.layers == model.decoder.stack.layers == 12
+    check_lowering(run)
 
 
 @pytest.mark.slow

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from natjax.console import progress
 from natjax.data.corpus import Pairs
-from natjax.data.text import write_lines
+from natjax.data.text import read_lines, write_lines
 from natjax.evaluation import metrics
+from natjax.inference.folder import ModelFolder
 from natjax.inference.translator import Translator
 from natjax.pipeline.cache import Cache, Stage
 from natjax.pipeline.stages.shortlist import Narrow
@@ -38,9 +39,15 @@ class Evaluate(Stage):
         data = self.trained.data
         return data.corpus.tests[self.split] if self.digest else data.val(cache)
 
+    def model(self, cache: Cache) -> ModelFolder:
+        return (self.narrowed or self.trained).load(cache)
+
+    def translations(self, cache: Cache) -> list[str]:
+        return read_lines(cache.path(self) / "translations.txt")
+
     def run(self, folder: Path, cache: Cache) -> None:
         teacher = self.teacher.load(cache) if self.teacher else None
-        model = dataclasses.replace((self.narrowed or self.trained).load(cache), teacher=teacher)
+        model = dataclasses.replace(self.model(cache), teacher=teacher)
         translator, (sources, references) = Translator(model), self.text(cache)
         with progress("translating", len(sources)) as report:
             began = time.perf_counter()

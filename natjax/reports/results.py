@@ -1,0 +1,121 @@
+"""`make results`: gather the finished runs' figures into docs/results.json, and show them."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from typer import Option
+
+from natjax.cli.common import Runs
+from natjax.console import say
+from natjax.data.stems import suffix_accuracy
+from natjax.data.text import write_lines
+from natjax.evaluation.bench import Benchmark
+from natjax.evaluation.metrics import paired_gain
+from natjax.inference.translator import Translator
+from natjax.pipeline.cache import Cache
+from natjax.pipeline.runner import Request, Run
+from natjax.reports import results_page
+from natjax.sweeps.sweep import Outcome, Sweep
+
+
+class Task(NamedTuple):
+    """A table. Shares are of its first row."""
+
+    corpus: str  # a folder under --corpora
+    pair: str
+    rows: str  # each an experiment, or SWEEP/ENTRY
+    size: str | None = None
+
+    def outcomes(self, corpora: Path) -> Iterator[Outcome]:
+        options = str(corpora / self.corpus), self.pair, self.size
+        for name in self.rows.split(", "):
+            sweep, _, label = name.rpartition("/")
+            if sweep:
+                yield from Sweep.resolve(sweep, Request(*options), [label]).outcomes
+            else:
+                yield Outcome(label, run=Run.resolve(label, *options))
+
+
+def _multi30k(rows: str, size: str | None = None) -> Task:
+    return Task("multi30k", "de-en", rows, size)
+
+
+TASKS = {
+    "reference": _multi30k(
+        "transformer, fast, deep_shallow, speculative, ctc, dag, cmlm, refinement, nat, fertility, "
+        "synst, flowseq, hints, imitation, reinforce, fs_decoder, bert_fused"
+    ),
+    "sequence": _multi30k(
+        "sequence/nat, sequence/hints, sequence/imitation, sequence/reinforce, sequence/fs_decoder"
+    ),
+    "bert": _multi30k("pretraining/trained on, pretraining/bert_fused"),
+    "few": _multi30k("pretraining/few pairs, pretraining/mbart"),
+    "zero-shot": _multi30k("pretraining/multilingual, pretraining/mrasp, pretraining/mrasp2"),
+    "morphology": Task(
+        "tatoeba",
+        "en-ru",
+        "transformer, morphology/suffix, rnn, morphology/suffix_rnn, morphology/character, "
+        "suffix_nat",
+    ),
+    "iwslt": Task("iwslt14-de-en", "de-en", "transformer, fast"),
+    "small": _multi30k("transformer, fast, flowseq", "small"),
+}
+
+
+def results(
+    corpora: Annotated[Path, Option(help="It holds a folder for each task's corpus.")],
+    runs: Runs = Path("runs"),
+    docs: Path = Path("docs"),
+    train: Annotated[bool, Option(help="Run what is missing or outdated.")] = False,
+    time: Annotated[list[str] | None, Option(help="Time this task's models; repeatable.")] = None,
+) -> None:
+    """A row whose run is not in the cache keeps its recorded figures."""
+    cache, path = Cache(runs), docs / "results.json"
+    record = json.loads(path.read_text()) if path.exists() else {}
+    for name, task in TASKS.items():
+        own, done, rows = record.setdefault(name, {"rows": {}}), {}, {}
+        for outcome in task.outcomes(corpora):
+            run, label = outcome.run, outcome.label
+            assert run, outcome.reason
+            if train:
+                run.execute(cache, runs / run.folder_name)
+            if all(map(cache.has, run.stages)):
+                done[label] = run
+                rows[label] = _row(run, done.get(outcome.against or ""), cache, name)
+                continue
+            if label in own["rows"]:
+                rows[label] = own["rows"][label]
+            if rows.get(label, {}).get("stage") != run.experiment.train(run.data).key:
+                say(f"{name}, {label}: {'outdated' if label in rows else 'not trained'}")
+        own["rows"] = rows
+        if name in (time or ()):
+            own["timing"] = _timing(done, cache)
+        write_lines(path, [json.dumps(record, indent=1)])
+    results_page.write(record, docs)
+
+
+def _row(run: Run, baseline: Run | None, cache: Cache, task: str) -> dict[str, Any]:
+    """The run's own metrics, with what it takes another run or a stemmer to say."""
+    metrics, stages = run.metrics(cache), run.experiment.evaluations(run.data)
+    scores, language = metrics.pop("scores")[stages[0].split], run.data.corpus.pair[1]
+    for stage in (stage for stage in stages if stage.split == stages[0].split):
+        outputs, references = stage.translations(cache), stage.text(cache).targets
+        if baseline:
+            theirs = baseline.experiment.evaluations(baseline.data)[0].translations(cache)
+            scores[stage.search_name] |= paired_gain(outputs, theirs, references, language)
+        if task == "morphology":
+            scores[stage.search_name]["suffixes"] = suffix_accuracy(outputs, references, language)
+    return metrics | {"scores": scores}
+
+
+def _timing(runs: dict[str, Run], cache: Cache) -> dict[str, Any]:
+    """Each model's default search, and the Transformer's greedy one."""
+    searches = [f"{label}:{next(iter(run.experiment.searches))}" for label, run in runs.items()]
+    searches += ["transformer:greedy"] * ("transformer" in runs)
+    first = next(iter(runs.values()))
+    sources = first.experiment.evaluations(first.data)[0].text(cache).sources
+    models = {label: partial(Translator, run.load(cache)) for label, run in runs.items()}
+    return Benchmark(50, 500, 3, searches, sizes=(), thorough=False).run(dict(models), sources)
