@@ -24,6 +24,9 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         size,
         "cmlm",
         Model(size.encoder(), Masked(size.stack(), Softmax(), Length(counting=True))),
-        {"mask_predict": MaskPredict(), "short": MaskPredict(iterations=4, lengths=1)},
-        longer=2.5 if size.label == "toy" else 4.5,
+        {
+            "mask_predict": MaskPredict(merge=True, length_bonus=0.005),
+            "short": MaskPredict(iterations=4, lengths=1, merge=True),
+        },
+        longer=2.5 if size.label == "toy" else 1.5,
     )

@@ -30,5 +30,5 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         "refinement",
         Model(size.encoder(), decoder),
         {"refine": Refine(), "adaptive": Refine(adaptive=True)},
-        longer=2.5 if size.label == "toy" else 2.0,
+        longer=2.5 if size.label == "toy" else 1.0,
     )

@@ -9,13 +9,10 @@ import jax
 import jax.numpy as jnp
 
 from natjax.errors import require, require_fraction
-from natjax.heads.softmax import Softmax
 from natjax.latents.base import noise_by_position
-from natjax.latents.length import Length
 from natjax.layers.embedding import Embedding
 from natjax.layers.transformer import Stack
-from natjax.models.parallel import Parallel
-from natjax.models.revealing import choose
+from natjax.models.revealing import Rewriting, choose
 from natjax.spec import part
 from natjax.structs import EOS, Batch, Output, Source
 
@@ -23,19 +20,16 @@ KEEP, REPEAT, REPLACE, SWAP = range(4)
 
 
 @part
-class Refining(Parallel):
+class Refining(Rewriting):
     version = 2
 
-    head: Softmax
-    latent: Length
     refiner: Stack
     # One for each pass after the first in training: the share of its reference that is edited.
     corruption: tuple[float, ...] = (0.63, 0.37, 0.1)
     denoising: float = 0.5  # how often a pass reads that reference instead of the last output
 
     def check(self) -> None:
-        fits = isinstance(self.head, Softmax) and isinstance(self.latent, Length)
-        require(fits, "A Refining decoder needs a Softmax head and a Length latent.")
+        super().check()
         require_fraction(self, "denoising")
         require(
             bool(self.corruption) and all(0 <= share <= 1 for share in self.corruption),

@@ -79,16 +79,20 @@ class Glancing(Parallel):
         return reference, choose(keys_N, reference != PAD, jnp.floor(ratio * wrong_N))
 
 
-@part
-class Masked(Parallel):
-    """A CMLM (Ghazvininejad et al. 2019, arXiv:1904.09324): from 1 to all tokens are hidden."""
+class Rewriting(Parallel):
+    """A decoder that goes over the same slots again, each of which is one token."""
 
     head: Softmax
     latent: Length
 
     def check(self) -> None:
         fits = isinstance(self.head, Softmax) and isinstance(self.latent, Length)
-        require(fits, "A Masked decoder needs a Softmax head and a Length latent.")
+        require(fits, f"A {type(self).__name__} decoder needs a Softmax head and a Length latent.")
+
+
+@part
+class Masked(Rewriting):
+    """A CMLM (Ghazvininejad et al. 2019, arXiv:1904.09324): from 1 to all tokens are hidden."""
 
     def __call__(
         self, embedding: Embedding, source: Source, batch: Batch, progress: jax.Array

@@ -71,6 +71,8 @@ class MaskPredict(_Iterative):
     decoder = Masked
 
     lengths: int = 5
+    merge: bool = False  # reduce each run of one piece to a single one
+    length_bonus: float = 0.0  # added to a candidate's mean confidence for each of its pieces
 
     def fill(
         self, model: Model, teacher: Model | None, source: Source, plan: Plan | None, width: int
@@ -91,7 +93,11 @@ class MaskPredict(_Iterative):
 
         nothing = jnp.zeros(mask.shape, jnp.int32)
         start = _Draft(nothing, jnp.zeros(mask.shape), nothing, nothing[:, 0])
-        return self._found(jax.lax.fori_loop(0, self.iterations, rewrite, start), mask, mask)
+        draft = jax.lax.fori_loop(0, self.iterations, rewrite, start)
+        kept = mask & ~model.stutters(draft.tokens_NxT) if self.merge else mask
+        found = self._found(draft, mask, kept)
+        bonus_BxK = self.length_bonus * kept.sum(-1).reshape(-1, self.lengths)
+        return found._replace(score_BxK=found.score_BxK + bonus_BxK)
 
 
 @part

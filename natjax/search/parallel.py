@@ -13,8 +13,9 @@ from natjax.latents.fertility import Fertility
 from natjax.models.model import Model
 from natjax.models.parallel import Parallel
 from natjax.search.base import Candidate, Search
+from natjax.search.rescoring import reranked
 from natjax.spec import part
-from natjax.structs import EOS, IMPOSSIBLE, PAD, Hypotheses, Plan, Source, closed, for_candidates
+from natjax.structs import EOS, PAD, Hypotheses, Plan, Source, closed, for_candidates
 
 
 class _Pass(NamedTuple):
@@ -137,11 +138,10 @@ class LengthBeam(Argmax):
     ) -> Hypotheses:
         assert plan is not None
         written = self._one_pass(model, source, plan, width)
-        length_N = (written.tokens_NxT != PAD).sum(-1)
-        score_N = self.judge(model, teacher, source, written) / length_N**self.length_penalty
-        score_N = jnp.where(plan.log_prob_BxK.ravel() > IMPOSSIBLE / 2, score_N, IMPOSSIBLE)
-        shape = -1, self.candidates
-        return Hypotheses(written.tokens_NxT.reshape(*shape, width), score_N.reshape(shape))
+        found = Hypotheses(
+            written.tokens_NxT.reshape(-1, self.candidates, width), plan.log_prob_BxK
+        )
+        return reranked(found, self.judge(model, teacher, source, written), self.length_penalty)
 
     def judge(
         self, model: Model, teacher: Model | None, source: Source, written: _Pass

@@ -4,12 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 
 from natjax.models.model import Model
 from natjax.search.base import Candidate, Search
 from natjax.spec import part
 from natjax.structs import IMPOSSIBLE, PAD, Hypotheses, Plan, Source
+
+
+def reranked(found: Hypotheses, log_prob_N: jax.Array, length_penalty: float) -> Hypotheses:
+    """The candidates scored by these log-probabilities over their length."""
+    length_BxK = (found.tokens_BxKxT != PAD).sum(-1)
+    score_BxK = log_prob_N.reshape(length_BxK.shape) / length_BxK**length_penalty
+    return found._replace(
+        score_BxK=jnp.where(found.score_BxK > IMPOSSIBLE / 2, score_BxK, IMPOSSIBLE)
+    )
 
 
 @part
@@ -47,15 +57,8 @@ class Rescored(Search):
         assert teacher is not None
         found = self.among.fill(model, teacher, source, plan, width)
         tokens_NxT = found.tokens_BxKxT.reshape(found.score_BxK.size, -1)
-        length_N = (tokens_NxT != PAD).sum(-1)
-        score_N = (
-            teacher.score(source.ids_BxS, tokens_NxT, source.context)
-            / length_N**self.length_penalty
-        )
-        is_real = found.score_BxK > IMPOSSIBLE / 2
-        return found._replace(
-            score_BxK=jnp.where(is_real, score_N.reshape(is_real.shape), IMPOSSIBLE)
-        )
+        log_prob_N = teacher.score(source.ids_BxS, tokens_NxT, source.context)
+        return reranked(found, log_prob_N, self.length_penalty)
 
     def explain(
         self, model: Model, source: Sequence[str], output: Sequence[str], candidate: Candidate
