@@ -21,8 +21,7 @@ from . import transformer
 
 
 def experiment(data: Tokenize, size: Size) -> Experiment:
-    is_papers = size.label in ("base", "large")
-    latent = Upsample(8.0 if is_papers else 3.0)
+    latent = Upsample(8.0 if size.is_published else 3.0)
     decoder = Glancing(size.stack(), Dag(size.block.heads), latent, last_ratio=0.1)
     searches = {
         "lookahead": Lookahead(),
@@ -32,7 +31,7 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
     }
     model, longer = Model(size.encoder(), decoder), 1.5 if size.label == "toy" else 1.0
     plain = transformer.student(data, size, "dag", model, searches, longer)
-    if not is_papers:
+    if not size.is_published:
         return plain
     # The eightfold lattice's activations are too many to keep.
     memory = replace(plain.schedule.memory, rematerialize=True)

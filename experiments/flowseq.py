@@ -22,14 +22,13 @@ from . import transformer
 
 
 def experiment(data: Tokenize, size: Size) -> Experiment:
-    as_published = size.label in ("base", "large")
     return Experiment(
         "flowseq",
-        published(size) if as_published else compact(size),
+        published(size) if size.is_published else compact(size),
         size.scheduled(data, longer=2.5 if size.label == "toy" else 1.4),
         {"argmax": Argmax(), "npd": NoisyParallel(), "iwd": ImportanceWeighted()},
         teacher=transformer.experiment(data, size),
-        inherit=not as_published,
+        inherit=not size.is_published,
     )
 
 

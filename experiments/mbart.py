@@ -6,6 +6,7 @@ Liu, Gu, Goyal, Li, Edunov, Ghazvininejad, Lewis and Zettlemoyer 2020, arXiv:200
     make train EXP=mbart DATA=my-corpus PAIR=de-en
 """
 
+import itertools
 from dataclasses import replace
 
 from natjax.data.noise import Denoising
@@ -21,11 +22,14 @@ from natjax.search.left_to_right import Greedy
 
 from . import transformer
 
-_PAIR_TOKENS = 40
-
 
 def experiment(data: Tokenize, size: Size) -> Experiment:
-    return pretrained(data, size, Monolingual.beside(data.corpus))
+    monolingual = Monolingual.beside(data.corpus)
+    if data == size.tokenize(data.corpus):  # the user has not chosen the vocabulary
+        lines = (line for text in monolingual for line in text.lines() if line.strip())
+        counted = sum(1 for _ in itertools.islice(lines, 10 * size.vocabulary))
+        data = replace(data, vocabulary=max(data.vocabulary, size.pieces(counted // 2)))
+    return pretrained(data, size, monolingual)
 
 
 def pretrained(data: Tokenize, size: Size, monolingual: tuple[Monolingual, ...]) -> Experiment:
@@ -34,12 +38,10 @@ def pretrained(data: Tokenize, size: Size, monolingual: tuple[Monolingual, ...])
     model = Model(Multilingual(size.stack(layers)), LeftToRight(size.stack(layers), Softmax()))
     text = WithMonolingual(data.corpus, data.vocabulary, data.max_length, monolingual)
     plain = replace(transformer.experiment(data, size), label="mbart", model=model, text=text)
-    # As many tokens as the size's usual number of pairs has, however much text there is.
-    steps = size.examples * _PAIR_TOKENS // size.schedule.batch_tokens
     denoiser = replace(
         plain,
         label="denoiser",
-        schedule=replace(size.schedule, steps=steps, validations=2),
+        schedule=replace(size.by_steps(), validations=2),
         searches={"greedy": Greedy()},
         denoising=Denoising(),
     )

@@ -22,7 +22,6 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         plain,
         label="mrasp",
         model=plain.model.clone(encoder=Multilingual(size.stack())),
-        # An epoch has each pair four times: in both directions, plain and substituted.
-        schedule=size.scheduled(data, longer=0.5 if size.label == "toy" else 0.3),
+        schedule=size.by_steps(),
         text=Directions(data.corpus, data.vocabulary, data.max_length),
     )

@@ -19,7 +19,7 @@ from . import transformer
 
 def experiment(data: Tokenize, size: Size) -> Experiment:
     decoder = Refining(size.stack(), Softmax(), Length(counting=True), size.stack())
-    if size.label not in ("base", "large"):
+    if not size.is_published:
         half = max(size.layers // 2, 1)
         decoder = decoder.clone(
             stack=size.stack(half), refiner=size.stack(half), corruption=(0.37, 0.2)

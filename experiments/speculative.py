@@ -20,8 +20,7 @@ from . import transformer
 
 
 def experiment(data: Tokenize, size: Size) -> Experiment:
-    is_papers = size.label in ("base", "large")
-    stack, block = (size.stack(size.layers // 2), 25) if is_papers else (size.stack(), 12)
+    stack, block = (size.stack(size.layers // 2), 25) if size.is_published else (size.stack(), 12)
     plain = transformer.student(
         data,
         size,

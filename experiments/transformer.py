@@ -12,7 +12,7 @@ from natjax.models.left_to_right import LeftToRight
 from natjax.models.model import Model
 from natjax.pipeline.experiment import Experiment
 from natjax.pipeline.sizes import Size
-from natjax.pipeline.stages import Tokenize
+from natjax.pipeline.stages import Outside, Tokenize
 from natjax.search.base import Search
 from natjax.search.left_to_right import Beam, Greedy
 
@@ -20,7 +20,11 @@ from natjax.search.left_to_right import Beam, Greedy
 def experiment(data: Tokenize, size: Size) -> Experiment:
     model = Model(size.encoder(), LeftToRight(size.stack(), Softmax()))
     return Experiment(
-        "transformer", model, size.scheduled(data), {"beam": Beam(), "greedy": Greedy()}
+        "transformer",
+        model,
+        size.scheduled(data),
+        {"beam": Beam(), "greedy": Greedy()},
+        distill=False,
     )
 
 
@@ -38,7 +42,8 @@ def student(
     It trains on `longer` times as many sentences as the Transformer, which is the default teacher.
     """
     # On a small corpus a student soon knows the teacher's translations by heart.
-    spliced = 4 if data.corpus.size < 200_000 and not data.corpus.is_toy else 0
+    is_small = data.corpus.size < 200_000 and not data.corpus.is_toy
+    spliced = 4 if is_small and not Outside.file_in(data) else 0
     schedule = size.scheduled(data, longer)
     return Experiment(
         label,

@@ -1,8 +1,9 @@
-"""What BERT, monolingual text and other languages add, each beside a baseline of as many updates.
+"""What BERT, monolingual text and other languages add, each beside its baseline.
 
-`mbart` gets only the first pairs as parallel text. Of the rest it gets one half's sources and the
-other half's targets, so that no sentence comes with its translation. On a corpus with English,
-German and French, `mrasp2` is tested on de-fr, which it has never seen.
+A baseline has as many updates on parallel text. `mbart` gets only the first pairs as parallel text.
+Of the rest it gets one half's sources and the other half's targets, so that no sentence comes with
+its translation. On a corpus with English, German and French, `mrasp2` is tested on de-fr, which it
+has never seen.
 
     make sweep EXP=pretraining DATA=multi30k EXTRA=bert
 """
@@ -47,6 +48,8 @@ def sweep(data: Tokenize, size: Size) -> list[Entry]:
         open_corpus(data.corpus.origin, "en-de")
     except UserError:
         return entries
+    if data.corpus.folder is None:
+        return entries
 
     def zero_shot(define: Definition) -> Definition:
         return lambda data, size: define(replace(data, corpus=unseen), size)
@@ -73,7 +76,7 @@ def few_pairs(data: Tokenize, size: Size) -> Experiment:
         Monolingual(language, whole.digest, partial(_half, whole, count, side))
         for side, language in enumerate(whole.pair)
     )
-    return mbart.pretrained(size.tokenize(few), size, halves)
+    return mbart.pretrained(replace(size.tokenize(few), max_length=data.max_length), size, halves)
 
 
 def _half(corpus: Corpus, start: int, side: int) -> Iterator[str]:

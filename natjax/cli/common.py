@@ -32,6 +32,7 @@ Data = Annotated[
 Profile = Annotated[
     Path | None, Option(metavar="DIR", help="Write a profiler's trace there, for TensorBoard.")
 ]
+Code = Annotated[Path | None, Option(help="The Python file that defines the model's own parts.")]
 Runs = Annotated[Path, Option(help="The stage cache.", callback=_folder)]
 Out = Annotated[
     Path | None, Option(help="The result's folder; by default under --runs.", callback=_folder)

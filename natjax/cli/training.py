@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from natjax.cli.common import Data, Out, Profile, Runs, Settings, emit
+from natjax.cli.common import Code, Data, Out, Profile, Runs, Settings, emit
 
 Pair = Annotated[str | None, Option(help="Source and target language, like de-en.")]
 Size = Annotated[str | None, Option(help="By default toy for the toy corpus, else tiny.")]
@@ -48,14 +48,17 @@ def train(
     host_count: Hosts = None,
     host: Host = None,
     profile: Profile = None,
+    code: Code = None,
 ) -> None:
     """Train an experiment and score it. Run the same command again to resume."""
-    from natjax import hosts
+    from natjax import hosts, spec
     from natjax.pipeline.cache import Cache
     from natjax.pipeline.runner import Run
     from natjax.pipeline.summary import summary
 
     hosts.connect(coordinator, host_count, host)
+    if code:
+        spec.run_file(code)
     run = Run.resolve(
         experiment, data, pair, size, epochs, steps, seed, settings or (), dry_run, profile
     )

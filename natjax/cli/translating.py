@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import natjax
-from natjax.cli.common import BatchSizes, Profile, Settings, emit
+from natjax.cli.common import BatchSizes, Code, Profile, Settings, emit
 from natjax.data.text import decode_blocks, read_blocks, read_parallel, write_lines
 from natjax.errors import require, unknown
 
@@ -22,7 +22,6 @@ SearchName = Annotated[
 ]
 BatchSize = Annotated[int | None, Option(min=1, help="The most sentences to decode at once.")]
 Precision = Annotated[str | None, Option(help="float32, bfloat16 or int8; by default the fastest.")]
-Code = Annotated[Path | None, Option(help="The Python file that defines the model's own parts.")]
 To = Annotated[
     str | None, Option(metavar="LANG", help="The language to write, if the model has several.")
 ]
@@ -58,7 +57,7 @@ def translate(
     total = sum(map(len, read_blocks(input_))) if input_ and input_.is_file() else None
 
     from natjax.console import progress
-    from natjax.inference.translator import explanation_lines
+    from natjax.inference.explaining import explanation_lines
     from natjax.runtime import profiling
 
     translator = natjax.load(model, code=code, precision=precision)

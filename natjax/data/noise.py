@@ -17,7 +17,6 @@ class Denoising:
 
     rate: float = 0.35  # of the words, that spans cover
     span: float = 3.5  # the mean of their Poisson lengths
-    permute: bool = True
     longest: int = 512  # instance, in pieces
     alpha: float = 0.7  # a language is drawn as often as its share of the text to this power
 
@@ -40,8 +39,7 @@ class Denoising:
         body = instance[1:-1]
         if len(breaks := np.flatnonzero(body == BOS)):
             sentences = np.split(body, breaks)
-            order = rng.permutation(len(sentences)) if self.permute else range(len(sentences))
-            body = np.concatenate([sentences[i] for i in order])
+            body = np.concatenate([sentences[i] for i in rng.permutation(len(sentences))])
             body = body[body != BOS]
         is_start = starts_word_V[body]
         is_start[:1] = True

@@ -39,6 +39,9 @@ class Rows:
     def __getitem__(self, index: int) -> list[int]:
         return self.ids[self.offsets[index] : self.offsets[index + 1]].tolist()
 
+    def __iter__(self) -> Iterator[list[int]]:
+        return map(self.__getitem__, range(len(self)))
+
     @functools.cached_property
     def lengths(self) -> np.ndarray:
         return np.diff(self.offsets)

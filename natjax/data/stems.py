@@ -45,7 +45,10 @@ def splitter(language: str) -> Callable[[str], tuple[str, str]]:
     @functools.lru_cache(1 << 18)
     def split(word: str) -> tuple[str, str]:
         # A new one each time, since a stemmer is not safe to share among threads.
-        cut = len(Stemmer.Stemmer(primary(language), 0).stemWord(word.lower())) or len(word)
+        stem = Stemmer.Stemmer(primary(language), 0).stemWord(word.lower()) or word
+        # Some stemmers drop a prefix too, and some write ss for ß.
+        cut = max(word.lower().find(stem), 0) + len(stem)
+        cut -= word[:cut].count("ß") * ("ß" not in stem)
         return word[:cut], word[cut:]
 
     return split
@@ -116,14 +119,3 @@ def _cut(
 
 def open_tokenizer(model: bytes, settings: dict[str, Any]) -> Tokenizer:
     return StemTokenizer(model, **settings) if settings else Tokenizer(model)
-
-
-def suffix_accuracy(translations: Sequence[str], references: Sequence[str], language: str) -> float:
-    """Of the references' inflected words whose stem was written, the share written in that form."""
-    split, right, found = splitter(language), 0, 0
-    for lines in zip(translations, references, strict=True):
-        ours, theirs = ([*map(split, words().findall(tidy(line).lower()))] for line in lines)
-        theirs = [word for word in theirs if word[1]]
-        right += (Counter(ours) & Counter(theirs)).total()
-        found += (Counter(w[0] for w in ours) & Counter(w[0] for w in theirs)).total()
-    return right / max(found, 1)

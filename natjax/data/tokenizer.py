@@ -24,6 +24,8 @@ from natjax.structs import BOS, EOS, PAD, UNK
 _RESERVED = 4 + 256  # the special tokens and the bytes
 _WORTH_THREADS = 256  # lines
 _SPACE_MARK = "▁"
+# A space; or Thai, Lao, Myanmar, Khmer, kana or Han.
+_WORD_START = re.compile(r"[ \u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff]")
 _WHITE_SPACE = re.compile(r"[ \t\n-\r\x1c-\x1e\x85\u2028\u2029]+")
 
 
@@ -131,7 +133,9 @@ class Tokenizer:
 
     @property
     def starts_word_V(self) -> np.ndarray:
-        return np.array([surface.startswith(b" ") for surface in self._surfaces])
+        """In a script that is written without spaces, each piece counts as a word."""
+        texts = (surface.decode(errors="ignore") for surface in self._surfaces)
+        return np.array([bool(_WORD_START.match(text)) for text in texts])
 
     @property
     def names(self) -> list[str]:

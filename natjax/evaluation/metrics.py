@@ -5,6 +5,7 @@ import importlib.util
 import itertools
 import json
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -14,6 +15,8 @@ from sacrebleu.significance import PairedTest
 from natjax.console import say
 from natjax.data import toy
 from natjax.data.corpus import primary
+from natjax.data.stems import splitter, words
+from natjax.data.tokenizer import tidy
 
 Lines = Sequence[str]
 
@@ -86,8 +89,19 @@ def paired_gain(
 def repeated_word_rate(lines: Lines) -> float:
     """The share of words that repeat the word before them."""
     sentences = [line.split() for line in lines]
-    repeats = sum(a == b for words in sentences for a, b in itertools.pairwise(words))
+    repeats = sum(a == b for sentence in sentences for a, b in itertools.pairwise(sentence))
     return repeats / max(sum(map(len, sentences)), 1)
+
+
+def suffix_accuracy(translations: Lines, references: Lines, language: str) -> float:
+    """Of the references' inflected words whose stem was written, the share written in that form."""
+    split, right, found = splitter(language), 0, 0
+    for lines in zip(translations, references, strict=True):
+        ours, theirs = ([*map(split, words().findall(tidy(line).lower()))] for line in lines)
+        theirs = [word for word in theirs if word[1]]
+        right += (Counter(ours) & Counter(theirs)).total()
+        found += (Counter(w[0] for w in ours) & Counter(w[0] for w in theirs)).total()
+    return right / max(found, 1)
 
 
 def scores(

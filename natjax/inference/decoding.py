@@ -156,9 +156,7 @@ class Decoding:
         if self._bert is None:
             return sources.lengths, lambda bucket: (shard_rows(sources.padded(*bucket)), None)
         bert = self._bert
-        theirs = bert.encode(
-            self._tokenizer.decode([*map(sources.__getitem__, range(len(sources)))])
-        )
+        theirs = bert.encode(self._tokenizer.decode([*sources]))
 
         def inputs(bucket: Bucket) -> _Inputs:
             ids_BxS, bert_BxS = shard_rows([side.padded(*bucket) for side in (sources, theirs)])

@@ -11,6 +11,7 @@ from natjax.data.rows import Rows
 from natjax.data.text import MAX_LINE_BYTES, too_long
 from natjax.errors import UserError, require, unknown
 from natjax.inference.decoding import MAX_PIECES, Decoding
+from natjax.inference.explaining import explained
 from natjax.inference.folder import ModelFolder
 from natjax.inference.splitting import joined, split
 from natjax.runtime import decoding_precision, keep_compilations
@@ -85,7 +86,10 @@ class Translator:
         The score is the search's own. That of a line in several parts is the sum of theirs.
         """
         require(count > 0, f"count must be above 0, not {count}.")
-        search, to = self._checked(search, batch_size).widened(count), self._language(to)
+        search, to = (
+            self._checked(search, batch_size).widened(self.decoding.model, count),
+            self._language(to),
+        )
         lists = []
         for line in self._candidates(sources, search, to, batch_size):
             best = {"": 0.0}
@@ -117,10 +121,10 @@ class Translator:
         for source, line in zip(
             sources, self._candidates(sources, search, to, batch_size), strict=True
         ):
-            explained = [self._explained(ids, found, search) for ids, found in line]
-            best = [part["candidates"][0]["translation"] for part in explained]
+            parts = [explained(self.folder, ids, found, search) for ids, found in line]
+            best = [part["candidates"][0]["translation"] for part in parts]
             translation = joined(best, to)
-            records.append({"source": source, "translation": translation, "parts": explained})
+            records.append({"source": source, "translation": translation, "parts": parts})
         return records
 
     def score(
@@ -197,25 +201,6 @@ class Translator:
                 parts.append([heading + part for part in cut])
         return parts
 
-    def _explained(
-        self, ids: list[int], candidates: list[Candidate], search: Search
-    ) -> dict[str, Any]:
-        tokenizer, model = self.folder.tokenizer, self.decoding.model
-        source, best = tokenizer.pieces(ids), candidates[0]
-        return {
-            "source": tokenizer.decode([ids])[0],
-            "passes": search.passes(model, best),
-            "candidates": [
-                {
-                    "translation": tokenizer.decode([found.ids])[0],
-                    "length": len(found.ids) - 1,
-                    "score": found.score,
-                }
-                | search.explain(model, source, tokenizer.pieces(found.ids), found)
-                for found in candidates
-            ],
-        }
-
 
 def _checked_text(lines: Sequence[str]) -> Sequence[str]:
     require(not isinstance(lines, str), "Pass a list of sentences, not one string.")
@@ -226,18 +211,4 @@ def _checked_text(lines: Sequence[str]) -> Sequence[str]:
             raise UserError(f"Line {number} is not a string of Unicode text.") from None
         if size > MAX_LINE_BYTES:
             raise too_long(f"Line {number}")
-    return lines
-
-
-def explanation_lines(record: dict[str, Any]) -> list[str]:
-    """A record of `explain` for a terminal: the translation, with the rest indented below."""
-    lines = [record["translation"]]
-    for part in record["parts"]:
-        lines.append(f"  {part['source']} ({part['passes']} passes)")
-        for candidate in part["candidates"]:
-            lines.append("    {score:.3f}, {length} pieces: {translation}".format_map(candidate))
-            for name, pairs in candidate.items():
-                if isinstance(pairs, list):
-                    shown = " ".join(f"[{' '.join(f'{a} {b}'.split())}]" for a, b in pairs)
-                    lines.append(f"      {name}: {shown}")
     return lines

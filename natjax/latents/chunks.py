@@ -28,8 +28,8 @@ from natjax.structs import (
     BOS,
     EOS,
     IMPOSSIBLE,
+    MASK,
     PAD,
-    UNK,
     Batch,
     Canvas,
     Facts,
@@ -39,7 +39,6 @@ from natjax.structs import (
     length_mask,
 )
 
-MASK = UNK
 _HEAD = Softmax(smoothing=0)
 _REACH = 32
 

@@ -23,9 +23,6 @@ from natjax.layers.products import dense
 from natjax.spec import part
 from natjax.structs import Canvas, Params, Source
 
-# The splits, in the order in which pairs of steps take them.
-CONTINUOUS, ALTERNATE, TIME = range(3)
-
 # A value, and the log-determinant [N] of the map that gave it.
 Mapped = tuple[jax.Array, jax.Array]
 

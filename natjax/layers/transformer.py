@@ -142,7 +142,7 @@ def with_depth(weights: Params, layers: int) -> Params:
     A shallower stack takes layers evenly, the top one among them. A deeper one repeats some, and
     the repeats write nothing at first, so it starts as the same function.
     """
-    depth = len(weights["blocks"]["ffn_in"])
+    depth = len(next(iter(weights["blocks"].values())))
     taken = (np.arange(1, layers + 1) * depth - 1) // layers
     is_first = np.diff(taken, prepend=-1)[:, None, None] > 0
     blocks = {

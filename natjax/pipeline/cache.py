@@ -3,7 +3,7 @@
 import json
 import shlex
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,7 +60,7 @@ class Cache:
     def outline(self, stage: Stage) -> str:
         return f"{'cached' if self.has(stage) else 'to run'}  {stage.describe()}"
 
-    def check(self, stages: list[Stage]) -> None:
+    def check(self, stages: Sequence[Stage]) -> None:
         def check_each() -> None:
             for stage in in_order(stages):
                 if not self.has(stage):
@@ -119,7 +119,7 @@ class Cache:
                 hosts.on_first(finish)
 
 
-def in_order(stages: list[Stage]) -> list[Stage]:
+def in_order(stages: Sequence[Stage]) -> list[Stage]:
     """The stages and all that they need, each once and after its needs."""
     ordered: dict[Stage, None] = {}
 

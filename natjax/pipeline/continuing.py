@@ -41,7 +41,7 @@ class Continuing:
             f"{self._label} has the chunk labels of its own corpus, and cannot go on with another.",
         )
         digest = hashlib.sha256(saved.tokenizer.model)
-        for array in jax.tree.leaves(params):
+        for array in jax.tree.leaves([params, saved.bert and saved.bert.arrays]):
             digest.update(array.tobytes())
         text = Continued(
             data.corpus,

@@ -7,7 +7,6 @@ from natjax.data.corpus import text_digest
 from natjax.data.noise import Denoising
 from natjax.errors import require, require_positive
 from natjax.models.encoders import BertEncoder
-from natjax.models.left_to_right import LeftToRight
 from natjax.models.model import Model
 from natjax.pipeline.stages import (
     Consult,
@@ -84,7 +83,7 @@ class Experiment:
         cheapest = min(alone, key=lambda search: search.candidates)
         teacher = self._teacher(data)
         distilled: Distill | Outside | None = None
-        if self.distill and (self.teacher or not isinstance(self.model.decoder, LeftToRight)):
+        if self.distill:
             distilled = Outside.of(data)
         if self.teacher and teacher and self.distill and not distilled:
             distilled = Distill(teacher, next(iter(self.teacher.searches.values())))
@@ -100,7 +99,10 @@ class Experiment:
             first = replace(first, packed=Pack.of(data, self.denoising))
         if isinstance(self.model.encoder, BertEncoder):
             require(not self.denoising, "A BertEncoder cannot learn to denoise.")
-            first = replace(first, consulted=Consult.of(self.model.encoder.bert, distilled or data))
+            first = replace(
+                first,
+                consulted=Consult.of(self.model.encoder.bert, distilled or data, data.origin()),
+            )
         guide = self.guide.train(data) if self.guide and teacher else teacher
         first = _pursuing(first, self.objective, guide) or first
         if self.tuning is None:

@@ -19,7 +19,7 @@ from natjax.pipeline.catalogue import find, shipped
 from natjax.pipeline.continuing import Continuing, is_model
 from natjax.pipeline.experiment import Experiment
 from natjax.pipeline.sizes import SIZES, Size
-from natjax.pipeline.stages import Tokenize
+from natjax.pipeline.stages import Evaluate, Tokenize
 from natjax.training.schedule import Schedule
 
 Definition = Callable[[Tokenize, Size], Experiment]
@@ -136,9 +136,9 @@ class Run:
         return f"{self.experiment.label} on {corpus.label} {'-'.join(corpus.pair)}"
 
     @property
-    def stages(self) -> list[Stage]:
+    def stages(self) -> list[Evaluate]:
         """The last stages, which need all the others."""
-        return [*self.experiment.evaluations(self.data)]
+        return self.experiment.evaluations(self.data)
 
     def outline(self, cache: Cache) -> list[str]:
         """A line for each stage, saying whether it is cached."""

@@ -11,6 +11,7 @@ from natjax.pipeline.stages import Tokenize
 from natjax.training.schedule import Schedule
 
 _MAX_EPOCHS = 60
+_PAIR_TOKENS = 40
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,22 @@ class Size:
     def encoder(self) -> Encoder:
         return Encoder(self.stack())
 
+    @property
+    def is_published(self) -> bool:
+        """Whether systems take their papers' configurations, and not those for a short run."""
+        return self.label in ("base", "large")
+
     def tokenize(self, corpus: Corpus) -> Tokenize:
+        return Tokenize(corpus, self.pieces(corpus.size))
+
+    def pieces(self, pairs: int) -> int:
         """A piece for every five pairs: rarer pieces are seen too seldom to be learned."""
-        pieces = max(round(corpus.size / 5, -3), 1000)
-        return Tokenize(corpus, min(int(pieces), self.vocabulary))
+        return min(int(max(round(pairs / 5, -3), 1000)), self.vocabulary)
+
+    def by_steps(self) -> Schedule:
+        """About twice a Transformer's updates, for text whose amount is not the corpus's."""
+        steps = self.examples * _PAIR_TOKENS // self.schedule.batch_tokens
+        return dataclasses.replace(self.schedule, steps=steps)
 
     def scheduled(self, data: Tokenize, longer: float = 1) -> Schedule:
         """The size's schedule, `longer` times as long as a Transformer's on this corpus."""

@@ -10,14 +10,13 @@ from typer import Option
 
 from natjax.cli.common import Runs
 from natjax.console import say
-from natjax.data.stems import suffix_accuracy
 from natjax.data.text import write_lines
 from natjax.evaluation.bench import Benchmark
-from natjax.evaluation.metrics import paired_gain
 from natjax.inference.translator import Translator
 from natjax.pipeline.cache import Cache
 from natjax.pipeline.runner import Request, Run
 from natjax.reports import results_page
+from natjax.sweeps.report import has_stems
 from natjax.sweeps.sweep import Outcome, Sweep
 
 
@@ -77,14 +76,16 @@ def results(
     record = json.loads(path.read_text()) if path.exists() else {}
     for name, task in TASKS.items():
         own, done, rows = record.setdefault(name, {"rows": {}}), {}, {}
-        for outcome in task.outcomes(corpora):
+        outcomes = [*task.outcomes(corpora)]
+        suffixes = has_stems(outcome.run for outcome in outcomes if outcome.run)
+        for outcome in outcomes:
             run, label = outcome.run, outcome.label
             assert run, outcome.reason
             if train:
                 run.execute(cache, runs / run.folder_name)
             if all(map(cache.has, run.stages)):
                 done[label] = run
-                rows[label] = _row(run, done.get(outcome.against or ""), cache, name)
+                rows[label] = _row(run, done.get(outcome.against or ""), suffixes, cache)
                 continue
             if label in own["rows"]:
                 rows[label] = own["rows"][label]
@@ -97,18 +98,12 @@ def results(
     results_page.write(record, docs)
 
 
-def _row(run: Run, baseline: Run | None, cache: Cache, task: str) -> dict[str, Any]:
-    """The run's own metrics, with what it takes another run or a stemmer to say."""
-    metrics, stages = run.metrics(cache), run.experiment.evaluations(run.data)
-    scores, language = metrics.pop("scores")[stages[0].split], run.data.corpus.pair[1]
-    for stage in (stage for stage in stages if stage.split == stages[0].split):
-        outputs, references = stage.translations(cache), stage.text(cache).targets
-        if baseline:
-            theirs = baseline.experiment.evaluations(baseline.data)[0].translations(cache)
-            scores[stage.search_name] |= paired_gain(outputs, theirs, references, language)
-        if task == "morphology":
-            scores[stage.search_name]["suffixes"] = suffix_accuracy(outputs, references, language)
-    return metrics | {"scores": scores}
+def _row(run: Run, baseline: Run | None, suffixes: bool, cache: Cache) -> dict[str, Any]:
+    """The run's own metrics, with the scores of its first test set."""
+    stages, theirs = run.stages, baseline.stages[0] if baseline else None
+    own = (stage for stage in stages if stage.split == stages[0].split)
+    scores = {stage.search_name: stage.compared(theirs, suffixes, cache) for stage in own}
+    return run.metrics(cache) | {"scores": scores}
 
 
 def _timing(runs: dict[str, Run], cache: Cache) -> dict[str, Any]:
@@ -116,6 +111,6 @@ def _timing(runs: dict[str, Run], cache: Cache) -> dict[str, Any]:
     searches = [f"{label}:{next(iter(run.experiment.searches))}" for label, run in runs.items()]
     searches += ["transformer:greedy"] * ("transformer" in runs)
     first = next(iter(runs.values()))
-    sources = first.experiment.evaluations(first.data)[0].text(cache).sources
+    sources = first.stages[0].text(cache).sources
     models = {label: partial(Translator, run.load(cache)) for label, run in runs.items()}
     return Benchmark(50, 500, 3, searches, sizes=(), thorough=False).run(dict(models), sources)

@@ -64,7 +64,7 @@ def _table(name: str, record: dict[str, Any]) -> str:
                     "Share": f"{scores['bleu'] / bleus[0]:.3f}",
                     "Paper's": paper and f"{paper[0] / paper[1]:.2f}{'' if paper[2] else '†'}",
                     "Gain": "gain" in scores and "{gain:+.2f}, p = {p:.3f}".format_map(scores),
-                    "Suffixes": "suffixes" in scores and f"{scores['suffixes']:.1%}",
+                    "Suffixes": "suffix_accuracy" in scores and f"{scores['suffix_accuracy']:.1%}",
                     "Repeats": f"{scores['repeated_words']:.1%}",
                     "ms": speed and f"{speed['latency_ms']['median']:.1f}",
                     "Sentences/s": speed and f"{speed['sentences_per_second']:,.0f}",

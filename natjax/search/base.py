@@ -60,15 +60,15 @@ class Search:
                 f"and the model's is {type(found).__name__}.",
             )
 
-    def widened(self, count: int) -> "Search":
+    def widened(self, model: Model, count: int) -> "Search":
         """This search with at least `count` candidates."""
         if count <= self.candidates:
             return self
-        wider = self._with_candidates(count)
+        wider = self._with_candidates(model, count)
         require(wider is not None, f"The search {type(self).__name__} gives only one translation.")
         return wider or self
 
-    def _with_candidates(self, count: int) -> "Search | None":
+    def _with_candidates(self, model: Model, count: int) -> "Search | None":
         return None
 
     def plan(self, model: Model, source: Source) -> Plan:

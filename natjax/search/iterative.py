@@ -30,7 +30,7 @@ class _Iterative(Search):
     def candidates(self) -> int:
         return self.lengths
 
-    def _with_candidates(self, count: int) -> Search:
+    def _with_candidates(self, model: Model, count: int) -> Search:
         return replace(self, lengths=count)
 
     def plan(self, model: Model, source: Source) -> Plan:

@@ -47,7 +47,7 @@ class BestLabels(_OverLattice):
     def candidates(self) -> int:
         return self.paths
 
-    def _with_candidates(self, count: int) -> Search:
+    def _with_candidates(self, model: Model, count: int) -> Search:
         return replace(self, paths=count)
 
     def read(self, model: Model, source: Source, states: jax.Array, mask: jax.Array) -> Hypotheses:
@@ -110,7 +110,7 @@ class Lookahead(_OverGraph):
 
     beta: float = 1.0  # the token's weight; 0 is the paper's greedy search
 
-    def _with_candidates(self, count: int) -> Search:
+    def _with_candidates(self, model: Model, count: int) -> Search:
         return Viterbi(lengths=count)
 
     def follow(
@@ -144,7 +144,7 @@ class Viterbi(_OverGraph):
     def candidates(self) -> int:
         return self.lengths
 
-    def _with_candidates(self, count: int) -> Search:
+    def _with_candidates(self, model: Model, count: int) -> Search:
         return replace(self, lengths=count)
 
     def follow(

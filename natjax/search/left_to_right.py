@@ -14,7 +14,7 @@ from natjax.models.left_to_right import LeftToRight
 from natjax.models.model import Model
 from natjax.search.base import Candidate, Search, limits
 from natjax.spec import part
-from natjax.structs import Hypotheses, Plan, Source, for_candidates, highest
+from natjax.structs import PAD, Hypotheses, Plan, Source, for_candidates, highest
 
 _NOT_DRAWN = 1e3
 
@@ -48,7 +48,7 @@ class Greedy(Search):
     def run(self, step: Step, state: Any, limit_B: jax.Array, width: int) -> Hypotheses:
         return greedy_search(step, state, limit_B, width)
 
-    def _with_candidates(self, count: int) -> Search:
+    def _with_candidates(self, model: Model, count: int) -> Search:
         return Beam(count)
 
     def passes(self, model: Model, candidate: Candidate) -> int:
@@ -68,7 +68,7 @@ class Beam(Greedy):
     def candidates(self) -> int:
         return self.beams
 
-    def _with_candidates(self, count: int) -> Search:
+    def _with_candidates(self, model: Model, count: int) -> Search:
         return replace(self, beams=count)
 
     def run(self, step: Step, state: Any, limit_B: jax.Array, width: int) -> Hypotheses:
@@ -92,7 +92,7 @@ class Sample(Greedy):
     def candidates(self) -> int:
         return self.samples
 
-    def _with_candidates(self, count: int) -> Search:
+    def _with_candidates(self, model: Model, count: int) -> Search:
         return replace(self, samples=count)
 
     def writing(self, model: Model, source: Source) -> Embedding:
@@ -118,4 +118,7 @@ class Sample(Greedy):
     def run(self, step: Step, state: Any, limit_B: jax.Array, width: int) -> Hypotheses:
         limit_N = for_candidates(limit_B, len(limit_B) * self.samples)
         tokens, score = greedy_search(step, state, limit_N, width)[:2]
+        # An EOS that the limit forced was not drawn.
+        is_cut = (tokens != PAD).sum(-1) == limit_N[:, None]
+        score += _NOT_DRAWN * (is_cut & (score < -_NOT_DRAWN))
         return Hypotheses(tokens.reshape(len(limit_B), -1, width), score.reshape(len(limit_B), -1))

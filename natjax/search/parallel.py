@@ -32,8 +32,8 @@ class Argmax(Search):
     head = PerSlot
     plans = True
 
-    def _with_candidates(self, count: int) -> Search:
-        return LengthBeam(lengths=count)
+    def _with_candidates(self, model: Model, count: int) -> Search | None:
+        return LengthBeam(lengths=1, temperature=1.0).widened(model, count)
 
     def plan(self, model: Model, source: Source) -> Plan:
         return model.decoder.latent.propose(source, 1)
@@ -73,6 +73,9 @@ class Argmax(Search):
 @dataclass(frozen=True)
 class Collapsed(Argmax):
     """Argmax, with each run of one token reduced to a single one, as Lee et al. (2018) decode."""
+
+    def _with_candidates(self, model: Model, count: int) -> None:
+        """A length beam would bring the repeats back."""
 
     def fill(
         self, model: Model, teacher: Model | None, source: Source, plan: Plan | None, width: int
@@ -123,7 +126,9 @@ class LengthBeam(Argmax):
     def candidates(self) -> int:
         return self.lengths * self.samples
 
-    def _with_candidates(self, count: int) -> Search:
+    def _with_candidates(self, model: Model, count: int) -> Search:
+        if isinstance(model.decoder.latent, Fertility):  # which sets the length
+            return replace(self, samples=count)
         return replace(self, lengths=-(-count // self.samples))
 
     def plan(self, model: Model, source: Source) -> Plan:

@@ -42,8 +42,8 @@ class Rescored(Search):
     def needs_teacher(self) -> bool:
         return True
 
-    def _with_candidates(self, count: int) -> Search:
-        return replace(self, among=self.among.widened(count))
+    def _with_candidates(self, model: Model, count: int) -> Search:
+        return replace(self, among=self.among.widened(model, count))
 
     def check(self, model: Model) -> None:
         self.among.check(model)

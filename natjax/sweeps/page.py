@@ -6,7 +6,6 @@ from typing import Any
 
 import jinja2
 import matplotlib
-from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
@@ -86,9 +85,9 @@ def _curves(done: list[dict[str, Any]]) -> Figure:
     return figure
 
 
-def _svg(figure: Figure) -> Markup:
+def _svg(figure: Figure) -> str:
     stream = io.StringIO()
     figure.savefig(
         stream, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
     )
-    return Markup("<svg" + stream.getvalue().partition("<svg")[2])
+    return "<svg" + stream.getvalue().partition("<svg")[2]

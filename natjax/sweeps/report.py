@@ -2,17 +2,18 @@
 
 import importlib.metadata
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from natjax import __version__
 from natjax.console import columns, duration
-from natjax.data.stems import suffix_accuracy
 from natjax.data.text import read_lines
 from natjax.errors import require
-from natjax.evaluation.metrics import bleu_margin, paired_gain
+from natjax.evaluation.metrics import bleu_margin
 from natjax.files import replacing
 from natjax.pipeline.cache import Cache
+from natjax.pipeline.runner import Run
 from natjax.pipeline.stages import Stems
 from natjax.runtime import hardware
 from natjax.sweeps.sweep import Outcome, Sweep
@@ -59,23 +60,21 @@ def gather(sweep: Sweep, cache: Cache) -> Report:
     defaults = {label: stage for label, _, stage in reversed(systems)}
     for label, search, stage in systems:
         outputs = stage.translations(cache)
-        references, language = stage.text(cache).targets, stage.trained.data.corpus.pair[1]
-        speed, more = speeds.get((label, search), {}), {}
-        if baseline := defaults.get(against[label] or ""):
-            theirs = baseline.translations(cache)
-            more = {"against": against[label], **paired_gain(outputs, theirs, references, language)}
-        if any(isinstance(run.data, Stems) for run in done.values()):
-            more["suffix_accuracy"] = suffix_accuracy(outputs, references, language)
+        speed, baseline = speeds.get((label, search), {}), defaults.get(against[label] or "")
         report["systems"].append(
             {"entry": label, "search": search}
-            | json.loads((cache.path(stage) / "scores.json").read_text())
-            | {"bleu_95": bleu_margin(outputs, references, language)}
-            | more
+            | stage.compared(baseline, has_stems(done.values()), cache)
+            | {"bleu_95": bleu_margin(outputs, stage.text(cache).targets, stage.language)}
+            | ({"against": against[label]} if baseline else {})
             | {name: speed.get(name) for name in ("latency_ms", "sentences_per_second", "passes")}
         )
         for sample, i in zip(report["samples"], shown, strict=True):
             sample["outputs"].append(outputs[i] if stage.text(cache).sources == sources else "")
     return report
+
+
+def has_stems(runs: Iterable[Run]) -> bool:
+    return any(isinstance(run.data, Stems) for run in runs)
 
 
 def _entry(outcome: Outcome, cache: Cache) -> dict[str, Any]:

@@ -3,8 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from natjax import UserError
-from natjax.data.stems import StemTokenizer, open_tokenizer, splitter, suffix_accuracy
+from natjax.data.stems import StemTokenizer, open_tokenizer, splitter
 from natjax.data.tokenizer import tidy
+from natjax.evaluation.metrics import suffix_accuracy
 
 pytest.importorskip("Stemmer")
 TARGETS = ["Я доволен книгами и переводчиками.", "Ёлками, книгой и столами", "Книга, стола"] * 4
@@ -13,7 +14,14 @@ TOKENIZER = StemTokenizer.fitted(["I like books."], TARGETS, 400, "ru", 16)
 
 @pytest.mark.parametrize(
     ("language", "stem", "suffix"),
-    [("ru", "книг", "ами"), ("ru", "ЁЛК", "АМИ"), ("ru", "и", ""), ("de-AT", "Häus", "er")],
+    [
+        ("ru", "книг", "ами"),
+        ("ru", "ЁЛК", "АМИ"),
+        ("ru", "и", ""),
+        ("de-AT", "Häus", "er"),
+        ("de", "groß", "en"),
+        ("nl", "gewerk", "t"),
+    ],
 )
 def test_a_word_is_cut_as_it_is_written(language, stem, suffix):
     assert splitter(language)(stem + suffix) == (stem, suffix)

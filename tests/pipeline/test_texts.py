@@ -74,6 +74,19 @@ def test_instances_end_with_their_document_or_at_the_limit(pairs, tmp_path):
     assert [row[2] for row in found if row[0] == "en"] == NUMBERS["en"].split()
 
 
+def test_validation_and_test_lines_stay_out_of_added_text(pairs, tmp_path):
+    for language, lines in [("de", ["", "vier"]), ("en", ["", "four"]), ("fr", ["", "x"])]:
+        write_lines(tmp_path / f"test.{language}", lines)
+    write_lines(tmp_path / "mono.de", ["eins", "vier ", "", "zwei"])
+    found = pairs("mbart", "teacher.denoising.alpha=1", of_teacher=True)
+    assert [row[2] for row in found if row[0] == "de"] == ["eins", "zwei"]
+    (other := tmp_path / "other").mkdir()
+    write_lines(other / "train.en", ["four", "five"])
+    write_lines(other / "train.fr", ["quatre", "cinq"])
+    found = pairs("mrasp", f"text.pairs=en-de,en-fr={other}", "text.substitution=0")
+    assert [row[2] for row in found if row[0] == "fr"] == ["cinq"]
+
+
 def test_the_smaller_language_is_drawn_more_often_than_its_share(pairs, tmp_path):
     write_lines(tmp_path / "mono.de", ["eins", ""] * 3200)
     write_lines(tmp_path / "mono.en", ["four", ""] * 200)

@@ -13,6 +13,7 @@ from natjax.console import progress, say
 from natjax.data.batching import Feed, in_groups
 from natjax.data.rows import Rows, writing
 from natjax.inference.buckets import buckets
+from natjax.inference.folder import ModelFolder
 from natjax.layers.bert import Bert, check_installed, folder_digest
 from natjax.pipeline.cache import Cache, Stage
 from natjax.pipeline.stages.distill import Distill
@@ -30,9 +31,14 @@ class Consult(Stage):
     identity: str  # a folder's digest, or the name on the hub
     texts: Tokenize | Distill | Outside
     bert: str = field(compare=False)
+    own: Bert | None = field(default=None, compare=False)  # of a model that training goes on from
 
     @classmethod
-    def of(cls, bert: str, texts: Tokenize | Distill | Outside) -> "Consult":
+    def of(
+        cls, bert: str, texts: Tokenize | Distill | Outside, origin: ModelFolder | None
+    ) -> "Consult":
+        if origin:
+            return cls("its own", texts, bert, origin.bert)
         return cls(folder_digest(bert) or bert, texts, bert)
 
     def describe(self) -> str:
@@ -53,7 +59,7 @@ class Consult(Stage):
         return _Attaching(ids, lambda indices, ids_BxS: states.padded(indices, *ids_BxS.shape))
 
     def run(self, folder: Path, cache: Cache) -> None:
-        text, bert = self.texts.load(cache), Bert.load(self.bert)
+        text, bert = self.texts.load(cache), self.own or Bert.load(self.bert)
         safetensors.numpy.save_file(bert.arrays, folder / "bert.safetensors")
         with writing(folder / "tokens") as append:
             for shard in in_groups(range(len(text.sources)), _SHARD):

@@ -4,9 +4,12 @@ from dataclasses import dataclass, field
 
 from natjax.data.corpus import Pairs
 from natjax.data.tokenizer import Tokenizer
+from natjax.errors import require
 from natjax.inference.folder import ModelFolder
+from natjax.layers.block import Block
 from natjax.models.model import Model
 from natjax.pipeline.stages.tokenize import Tokenize
+from natjax.spec import rewrite
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,7 +21,8 @@ class Continued(Tokenize):
         return f"Encoding {self.corpus.label} in the model's own pieces"
 
     def check_model(self, model: Model) -> None:
-        """It came with this tokenizer."""
+        ours, theirs = (rewrite(m, Block, dropout=0.0) for m in (model, self.saved.trained.model))
+        require(ours == theirs, "Of a trained model's own settings, only dropout can be changed.")
 
     def origin(self) -> ModelFolder:
         return self.saved

@@ -8,13 +8,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from natjax.console import say
-from natjax.data.corpus import Corpus, Pairs, file_digest
+from natjax.data.corpus import Corpus, Pairs, file_digest, parse_pair
 from natjax.data.folders import brought
 from natjax.data.sources import open_corpus
 from natjax.data.substitution import Dictionary, Word, induce, read_dictionary
-from natjax.data.tokenizer import Tokenizer
+from natjax.data.tokenizer import Tokenizer, tidy
 from natjax.errors import require
 from natjax.models.encoders import Multilingual
+from natjax.models.left_to_right import LeftToRight
+from natjax.models.model import Model
 from natjax.pipeline.stages.tokenize import Example, Tokenize, even_sample, usable
 
 
@@ -30,21 +32,35 @@ class Directions(Tokenize):
     # ρ for pairs of a substituted sentence and itself, which mRASP2 adds
     monolingual: float = 0.0
     corpora: tuple[Corpus, ...] = field(init=False)
-    dictionaries: tuple[str, ...] = field(init=False)  # the digests of the user's own
+    digests: tuple[str, ...] = field(init=False)  # of the tests, and of the user's dictionaries
 
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("substitution", "monolingual"):
             require(0 <= getattr(self, name) <= 1, f"Directions.{name} must be from 0 to 1.")
-        named = (entry.strip().partition("=") for entry in self.pairs)
-        corpora = tuple(open_corpus(data or self.corpus.origin, pair) for pair, _, data in named)
-        object.__setattr__(self, "corpora", corpora or (self.corpus,))
+        object.__setattr__(self, "corpora", tuple(map(self._open, self.pairs)) or (self.corpus,))
         files = itertools.chain.from_iterable(map(_dictionaries, self.corpora))
-        object.__setattr__(self, "dictionaries", tuple(file_digest(path) for path, _ in files))
+        digests = (f"{pair} {file_digest(path)}" for path, pair in files)
+        object.__setattr__(self, "digests", (self.tests_digest, *digests))
         require(
             set(self.corpus.pair) <= set(self.languages),
             f"text.pairs has {', '.join(self.languages)}, which do not cover --pair "
             f"{'-'.join(self.corpus.pair)}.",
+        )
+
+    def _open(self, entry: str) -> Corpus:
+        pair, _, data = entry.strip().partition("=")
+        if not data and set(parse_pair(pair)) == set(self.corpus.pair):
+            return self.corpus
+        # A table need not name its languages, so it would pass for any pair.
+        require(bool(data or self.corpus.folder), f"Name the corpus of {pair}, as in {pair}=DATA.")
+        return open_corpus(data or self.corpus.origin, pair)
+
+    def check_model(self, model: Model) -> None:
+        super().check_model(model)
+        require(
+            isinstance(model.decoder, LeftToRight),
+            "Only a left-to-right decoder reads the language token that several directions need.",
         )
 
     @property
@@ -64,14 +80,14 @@ class Directions(Tokenize):
         return Tokenizer.learn([*dict.fromkeys(samples)], self.vocabulary, self.languages)
 
     def _examples(self, held_out: Pairs, counts: Counter[str]) -> Iterator[Example]:
-        held, rng = set(itertools.chain(*held_out)), random.Random(0)
+        held, rng = self.unseen(held_out), random.Random(0)
         is_needed = self.substitution or self.monolingual
         dictionary = Dictionary(self._entries(held) if is_needed else ())
         for corpus in self.corpora:
             # A language in several pairs is restored no more often than the others.
             shares = [1 / sum(side in c.pair for c in self.corpora) for side in corpus.pair]
-            for line, *texts, _ in usable(corpus, held, counts):
-                if texts[1] in held:
+            for line, *texts, _ in usable(corpus, set(), counts):
+                if not held.isdisjoint(map(tidy, texts)):
                     counts["held_out"] += 1
                     continue
                 for side in (0, 1):
@@ -93,7 +109,9 @@ class Directions(Tokenize):
         for corpus in self.corpora:
             found = [(pair, [*read_dictionary(path)]) for path, pair in _dictionaries(corpus)]
             if not found:
-                sample = Pairs.of(pair for pair in even_sample(corpus) if held.isdisjoint(pair))
+                sample = Pairs.of(
+                    pair for pair in even_sample(corpus) if held.isdisjoint(map(tidy, pair))
+                )
                 found = [(corpus.pair, induce(sample))]
             for (one, other), entries in found:
                 say(f"  {len(entries)} entries in the {one}-{other} dictionary")

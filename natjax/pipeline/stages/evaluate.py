@@ -5,6 +5,7 @@ import json
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from natjax.console import progress
 from natjax.data.corpus import Pairs
@@ -44,6 +45,20 @@ class Evaluate(Stage):
 
     def translations(self, cache: Cache) -> list[str]:
         return read_lines(cache.path(self) / "translations.txt")
+
+    def compared(self, baseline: "Evaluate | None", suffixes: bool, cache: Cache) -> dict[str, Any]:
+        """The scores, with any gain over a baseline and, if asked for, suffix accuracy."""
+        figures = json.loads((cache.path(self) / "scores.json").read_text())
+        ours, rest = self.translations(cache), (self.text(cache).targets, self.language)
+        if baseline:
+            figures |= metrics.paired_gain(ours, baseline.translations(cache), *rest)
+        if suffixes:
+            figures["suffix_accuracy"] = metrics.suffix_accuracy(ours, *rest)
+        return figures
+
+    @property
+    def language(self) -> str:
+        return self.trained.data.corpus.pair[1]
 
     def run(self, folder: Path, cache: Cache) -> None:
         teacher = self.teacher.load(cache) if self.teacher else None

@@ -19,7 +19,7 @@ from natjax.data.noise import Denoising, Noising
 from natjax.data.rows import Rows, writing
 from natjax.data.tagger import Encoded
 from natjax.data.text import stream_lines
-from natjax.data.tokenizer import Tokenizer
+from natjax.data.tokenizer import Tokenizer, tidy
 from natjax.errors import require, require_positive
 from natjax.inference.splitting import joined
 from natjax.models.encoders import Multilingual
@@ -96,12 +96,13 @@ class Pack(Stage):
 
     data: WithMonolingual
     noise: Denoising
+    tests: str  # their digest, since their lines are left out
 
     @classmethod
     def of(cls, data: Tokenize, noise: Denoising) -> "Pack":
         require(isinstance(data, WithMonolingual), "Denoising needs text=WithMonolingual(...).")
         assert isinstance(data, WithMonolingual)
-        return cls(data, noise)
+        return cls(data, noise, data.tests_digest)
 
     def describe(self) -> str:
         languages = ", ".join(text.language for text in self.data.monolingual)
@@ -116,12 +117,11 @@ class Pack(Stage):
 
     def noised(self, sources: Rows, tokenizer: Tokenizer) -> Rows:
         rng, starts_word_V = np.random.default_rng(0), tokenizer.starts_word_V
-        rows = (np.array(sources[i]) for i in range(len(sources)))
-        return Rows.joined([self.noise(row, starts_word_V, rng) for row in rows])
+        return Rows.joined([self.noise(np.array(row), starts_word_V, rng) for row in sources])
 
     def run(self, folder: Path, cache: Cache) -> None:
         tokenizer, texts = self.data.load(cache).tokenizer, self.data.monolingual
-        val, rng = set(itertools.chain(*self.data.val(cache))), np.random.default_rng(0)
+        unseen, rng = self.data.unseen(self.data.val(cache)), np.random.default_rng(0)
         sizes = np.array([sum(len(line.strip()) for line in text.lines()) for text in texts])
         require(
             bool(sizes.all()), f"The monolingual {texts[sizes.argmin()].language} text is empty."
@@ -133,7 +133,7 @@ class Pack(Stage):
             writing(folder / "targets", tokenizer.size) as add_targets,
         ):
             for text, times in zip(texts, repeats, strict=True):
-                lines = (line for line in text.lines() if line not in val)
+                lines = (line for line in text.lines() if tidy(line) not in unseen)
                 heading, done = tokenizer.heading(text.language), 0
                 with progress(f"packing {text.language}", None) as report:
                     for shard in in_groups(

@@ -23,9 +23,13 @@ class Outside(Stage):
     digest: str
     file: Path = field(compare=False)
 
+    @staticmethod
+    def file_in(data: Tokenize) -> Path | None:
+        return brought(data.corpus, "train.{}-{}.distilled".format(*data.corpus.pair))
+
     @classmethod
     def of(cls, data: Tokenize) -> "Outside | None":
-        file = brought(data.corpus, "train.{}-{}.distilled".format(*data.corpus.pair))
+        file = cls.file_in(data)
         return cls(data, file_digest(file), file) if file else None
 
     def describe(self) -> str:

@@ -13,12 +13,12 @@ import numpy as np
 
 from natjax.console import progress, say
 from natjax.data.batching import ahead, in_groups
-from natjax.data.corpus import Corpus, Pairs
+from natjax.data.corpus import Corpus, Pairs, text_digest
 from natjax.data.rows import Rows, writing
 from natjax.data.stems import open_tokenizer
 from natjax.data.tagger import Encoded
 from natjax.data.text import stream_lines
-from natjax.data.tokenizer import Tokenizer
+from natjax.data.tokenizer import Tokenizer, tidy
 from natjax.errors import require, require_positive
 from natjax.heads.suffix import StemSuffix
 from natjax.inference.folder import ModelFolder
@@ -103,6 +103,15 @@ class Tokenize(Stage):
     def val(self, cache: Cache) -> Pairs:
         """The corpus's validation pairs, or those held out in their place."""
         return Pairs(*json.loads((cache.path(self) / "val.json").read_text()))
+
+    def unseen(self, held_out: Pairs) -> set[str]:
+        """Validation and test lines, tidied, for keeping out of any text that is added."""
+        splits = held_out, self.corpus.val, *self.corpus.tests.values()
+        return {tidy(line) for pairs in splits for side in pairs for line in side} - {""}
+
+    @property
+    def tests_digest(self) -> str:
+        return text_digest(*itertools.chain(*self.corpus.tests.values()))
 
     def run(self, folder: Path, cache: Cache) -> None:
         sample, held_out = self._sample()

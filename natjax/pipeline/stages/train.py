@@ -9,33 +9,30 @@ from pathlib import Path
 from typing import NamedTuple
 
 import jax
-import numpy as np
 
-from natjax import hosts, spec
+from natjax import hosts
 from natjax.console import say
 from natjax.data.batching import Batches, Share
 from natjax.data.rows import Rows
-from natjax.data.tagger import Encoded
 from natjax.data.tokenizer import Tokenizer
 from natjax.errors import require
 from natjax.evaluation.metrics import validation_bleu
 from natjax.inference.decoding import MAX_PIECES, Decoding
 from natjax.inference.folder import ModelFolder
-from natjax.layers.bert import Bert
-from natjax.layers.transformer import Stack, with_depth
 from natjax.models.model import Model, Trained
 from natjax.pipeline.cache import Cache, Stage
 from natjax.pipeline.stages.consult import Consult
-from natjax.pipeline.stages.continued import Continued
 from natjax.pipeline.stages.distill import Distill
 from natjax.pipeline.stages.monolingual import Pack
 from natjax.pipeline.stages.outside import Outside
 from natjax.pipeline.stages.tag import Tag
 from natjax.pipeline.stages.tokenize import Tokenize
 from natjax.runtime import decoding_precision, hardware, training_precision
-from natjax.search.base import SLACK, Search
-from natjax.structs import Facts, Params
+from natjax.search.base import Search
+from natjax.structs import Params
 from natjax.training.calibration import calibrated
+from natjax.training.fitting import fitted, refitted
+from natjax.training.inheriting import inherited
 from natjax.training.objectives import Objective
 from natjax.training.schedule import Schedule
 
@@ -75,15 +72,15 @@ class Train(Stage):
     def describe(self) -> str:
         schedule, verb = (
             self.schedule,
-            "Fine-tuning" if self.tuned or isinstance(self.data, Continued) else "Training",
+            "Fine-tuning" if self.tuned or self.data.origin() else "Training",
         )
         length = f"{schedule.steps} steps" if schedule.steps else f"{schedule.epochs:g} epochs"
         targets = "distilled" if self.distilled else "monolingual" if self.packed else "raw"
         return f"{verb} {self.label} for {length} on {targets} targets"
 
     def needs(self) -> list[Stage]:
-        # A mistake in the user's own tags should show before a teacher has trained.
-        return sorted(super().needs(), key=lambda stage: stage is not self.tags)
+        # A mistake in the user's own tags or BERT should show before a teacher has trained.
+        return sorted(super().needs(), key=lambda stage: stage not in (self.tags, self.consulted))
 
     def history(self) -> "list[Train]":
         """The stages that these weights went through, this one last."""
@@ -118,7 +115,10 @@ class Train(Stage):
         tags, labels = self.tags.load(cache) if self.tags else (None, ())
         bert = self.consulted.load(cache) if self.consulted else None
         origin = self.tuned.load(cache) if self.tuned else self.data.origin()
-        model = self._fitted(text, labels, bert, origin, cache)
+        if origin:
+            model = refitted(origin.trained.model if self.tuned else self.model, text)
+        else:
+            model = fitted(self.model, text, self.data.load(cache).targets, labels, bert)
         steps = schedule.steps or schedule.epochs * len(text.targets.ids) / schedule.batch_tokens
         feeding = self.packed or self.consulted
         batches = Batches(
@@ -159,38 +159,6 @@ class Train(Stage):
 
         hosts.on_first(write)
 
-    def _fitted(
-        self,
-        text: Encoded,
-        labels: tuple[str, ...],
-        bert: Bert | None,
-        origin: ModelFolder | None,
-        cache: Cache,
-    ) -> Model:
-        sources, targets = text.sources, text.targets
-        stretch = np.quantile((targets.lengths - SLACK) / sources.lengths, 0.999)
-        stretch, longest = max(math.ceil(stretch * 4) / 4, 1.5), int(sources.lengths.max())
-        if origin:
-            model = origin.trained.model
-            return model.clone(
-                stretch=max(stretch, model.stretch), longest=max(longest, model.longest)
-            )
-        headings = set(np.unique(sources.ids[sources.offsets[:-1]]).tolist())
-        facts = Facts(
-            labels,
-            math.ceil(np.quantile(abs(targets.lengths - sources.lengths), 0.999)),
-            float(np.quantile(targets.lengths / sources.lengths, 0.99)),
-            len(text.tokenizer.suffixes),
-            tuple(name for name, token in text.tokenizer.languages.items() if token in headings),
-            bert.width if bert else 0,
-        )
-        return self.model.fitted(facts).clone(
-            vocabulary=text.tokenizer.size,
-            stretch=stretch,
-            longest=longest,
-            doubles=_doubles(self.data.load(cache).targets),  # a teacher stutters too
-        )
-
     def _validator(self, folder: ModelFolder, cache: Cache) -> Callable[[Params], float]:
         val, decoding = self.validation_set(cache), Decoding(folder, decoding_precision())
 
@@ -207,33 +175,8 @@ class Train(Stage):
     def _inherited(self, model: Model, cache: Cache) -> Params:
         if self.start is None:
             return {}
-        params = self.start.load(cache).trained.params
-        inherited = {"embedding": params["embedding"]}
-        for side in ("encoder", "decoder")[: 1 + self.inherit_decoder]:
-            ours, theirs = getattr(model, side), params[side]["stack"]
-            inherited[side] = {
-                name: _started(stack, theirs, self.schedule.seed)
-                for name, stack in spec.children(ours).items()
-                if isinstance(stack, Stack) and stack.block == ours.stack.block
-            }
-        return inherited
-
-
-def _started(stack: Stack, theirs: Params, seed: int) -> Params:
-    """The teacher's layers at this stack's depth, and fresh weights for what its block lacks."""
-    weights = with_depth(theirs, stack.layers)
-    if stack.block.shapes(None).keys() - weights["blocks"].keys():
-        fresh = stack.block.weights(jax.random.key(seed), stack.layers, None)
-        weights["blocks"] = fresh | weights["blocks"]
-    return weights
-
-
-def _doubles(targets: Rows) -> tuple[int, ...]:
-    """The pieces that follow themselves at least once in a hundred times."""
-    ids = np.asarray(targets.ids[:10_000_000])
-    counts = np.bincount(ids)
-    doubled = np.bincount(ids[1:][ids[1:] == ids[:-1]], minlength=len(counts))
-    return tuple(np.flatnonzero(100 * doubled > counts).tolist())
+        theirs = self.start.load(cache).trained.params
+        return inherited(model, theirs, self.inherit_decoder, self.schedule.seed)
 
 
 def _shapes_worth_compiling(steps: float) -> int:
