@@ -12,6 +12,7 @@ from natjax.models.refining import Refining
 from natjax.pipeline.experiment import Experiment
 from natjax.pipeline.sizes import Size
 from natjax.pipeline.stages import Tokenize
+from natjax.search.base import Search
 from natjax.search.iterative import Refine
 
 from . import transformer
@@ -24,11 +25,18 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         decoder = decoder.clone(
             stack=size.stack(half), refiner=size.stack(half), corruption=(0.37, 0.2)
         )
+    searches: dict[str, Search] = {"refine": Refine(), "adaptive": Refine(adaptive=True)}
+    if size.label in ("tiny", "small"):
+        # After a short run, merging repeats takes about a twelfth of the pieces.
+        searches = {
+            "refine": Refine(lengths=5, length_bonus=0.03, spare=0.08),
+            "adaptive": Refine(adaptive=True, spare=0.08),
+        }
     return transformer.student(
         data,
         size,
         "refinement",
         Model(size.encoder(), decoder),
-        {"refine": Refine(), "adaptive": Refine(adaptive=True)},
+        searches,
         longer=2.5 if size.label == "toy" else 1.0,
     )

@@ -97,7 +97,9 @@ def fingerprint(node: Any) -> str:
         code = Path(inspect.getfile(cls)).read_bytes() if _is_custom(cls) else ""
         return f"{_name(cls)} {getattr(cls, 'version', 0)} {code!r}"
 
-    text = json.dumps(to_json(node, label), sort_keys=True)
+    # A file's 4 and an override's 4.0 are the same setting.
+    settings = json.loads(json.dumps(to_json(node, label)), parse_int=float)
+    text = json.dumps(settings, sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 

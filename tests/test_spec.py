@@ -43,3 +43,7 @@ def test_an_override_changes_one_field_and_the_hash():
 def test_a_bad_override_is_explained(setting, message):
     with pytest.raises(UserError, match=message):
         spec.override(EXPERIMENT, setting)
+
+
+def test_a_whole_number_hashes_alike_as_an_int_and_as_a_float():
+    assert spec.fingerprint({"a": 4}) == spec.fingerprint({"a": 4.0}) != spec.fingerprint({"a": 4.5})

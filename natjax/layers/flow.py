@@ -64,6 +64,7 @@ def multi_head_linear(u: jax.Array, matrix_CxC: jax.Array, column_major: jax.Arr
 def changed_half(step: jax.Array | int, length: int, channels: int) -> jax.Array:
     """[T, Z]: what a step's coupling changes. Steps pair up: B given A, and then A given B."""
     t, z = jnp.indices((length, channels))
+    # Three splits take turns: continuous features, alternate features, and alternate positions.
     in_b = jnp.stack([z >= channels // 2, z % 2 == 1, t % 2 == 1])[step // 2 % 3]
     return in_b ^ (step % 2 == 1)
 

@@ -59,7 +59,7 @@ TASKS = {
         "transformer, morphology/suffix, rnn, morphology/suffix_rnn, morphology/character, "
         "suffix_nat",
     ),
-    "iwslt": Task("iwslt14-de-en", "de-en", "transformer, fast"),
+    "iwslt": Task("iwslt14-de-en", "de-en", "brief/transformer, brief/fast"),
     "small": _multi30k("transformer, fast, flowseq", "small"),
 }
 

@@ -22,6 +22,7 @@ class _Iterative(Search):
 
     iterations: int = 10
     lengths: int = 1
+    length_bonus: float = 0.0  # added to a candidate's mean confidence for each of its pieces
 
     def __post_init__(self) -> None:
         require_positive(self, "iterations", "lengths")
@@ -47,7 +48,8 @@ class _Iterative(Search):
         """Scored by their mean confidence. The origin of EOS is the number of passes."""
         tokens_NxT, origin_NxT = closed(draft.tokens_NxT, kept, draft.origin_NxT)
         origin_NxT = jnp.where(tokens_NxT == EOS, draft.passes_N[:, None], origin_NxT)
-        found = Hypotheses(tokens_NxT, draft.confidence_NxT.mean(-1, where=mask), origin_NxT)
+        score_N = draft.confidence_NxT.mean(-1, where=mask) + self.length_bonus * kept.sum(-1)
+        found = Hypotheses(tokens_NxT, score_N, origin_NxT)
         return jax.tree.map(lambda a: a.reshape(-1, self.lengths, *a.shape[1:]), found)
 
 
@@ -72,7 +74,6 @@ class MaskPredict(_Iterative):
 
     lengths: int = 5
     merge: bool = False  # reduce each run of one piece to a single one
-    length_bonus: float = 0.0  # added to a candidate's mean confidence for each of its pieces
 
     def fill(
         self, model: Model, teacher: Model | None, source: Source, plan: Plan | None, width: int
@@ -95,9 +96,7 @@ class MaskPredict(_Iterative):
         start = _Draft(nothing, jnp.zeros(mask.shape), nothing, nothing[:, 0])
         draft = jax.lax.fori_loop(0, self.iterations, rewrite, start)
         kept = mask & ~model.stutters(draft.tokens_NxT) if self.merge else mask
-        found = self._found(draft, mask, kept)
-        bonus_BxK = self.length_bonus * kept.sum(-1).reshape(-1, self.lengths)
-        return found._replace(score_BxK=found.score_BxK + bonus_BxK)
+        return self._found(draft, mask, kept)
 
 
 @part
@@ -109,6 +108,12 @@ class Refine(_Iterative):
     decoder = Refining
 
     adaptive: bool = False  # a sentence stops at the first pass that changes none of its tokens
+    spare: float = 0.0  # a share of slots beyond the predicted length, for those that merging takes
+
+    def plan(self, model: Model, source: Source) -> Plan:
+        plan = super().plan(model, source)
+        spare_BxK = jnp.round(max(self.spare, 0) * plan.length_BxK).astype(int)
+        return plan._replace(length_BxK=plan.length_BxK + spare_BxK)
 
     def fill(
         self, model: Model, teacher: Model | None, source: Source, plan: Plan | None, width: int
