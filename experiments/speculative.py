@@ -26,7 +26,7 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         size,
         "speculative",
         Model(size.encoder(), Drafter(stack, Softmax(), block)),
-        {"speculative": Speculative(), "draft": Speculative(verify=False)},
+        {"speculative": Speculative(drafts=5), "draft": Speculative(verify=False)},
         longer=2.5 if size.label == "toy" else 1.5,
     )
     # The drafter learns from the very search that will judge it.

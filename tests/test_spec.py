@@ -46,4 +46,6 @@ def test_a_bad_override_is_explained(setting, message):
 
 
 def test_a_whole_number_hashes_alike_as_an_int_and_as_a_float():
-    assert spec.fingerprint({"a": 4}) == spec.fingerprint({"a": 4.0}) != spec.fingerprint({"a": 4.5})
+    assert (
+        spec.fingerprint({"a": 4}) == spec.fingerprint({"a": 4.0}) != spec.fingerprint({"a": 4.5})
+    )

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from natjax.errors import require
+from natjax.errors import require, require_positive
+from natjax.heads.softmax import Softmax
+from natjax.layers.transformer import Stack
 from natjax.models.drafter import Drafter
 from natjax.models.left_to_right import LeftToRight
 from natjax.models.model import Model
 from natjax.search.base import Candidate, Search, limits
 from natjax.spec import part
-from natjax.structs import BOS, EOS, MASK, PAD, Hypotheses, Plan, Source
+from natjax.structs import BOS, EOS, MASK, PAD, Hypotheses, Plan, Source, for_candidates, highest
 
 # (state, tokens_BxT, known_B) -> tokens_BxK, log_probs_BxKxV, how many tokens are good, state.
 # `tokens` starts with BOS, so the last of a row's `known` tokens stands at that index.
@@ -82,22 +84,40 @@ def drafting(model: Model, source: Source, width: int) -> tuple[Round, Any]:
     return advance, empty
 
 
+def variants(draft_BxK: jax.Array, log_probs_BxKxV: jax.Array, count: int) -> jax.Array:
+    """[B, count, K]: the draft, and the likeliest ways to go right where it first goes wrong."""
+    if count == 1:
+        return draft_BxK[:, None]
+    top_BxKxC, ids_BxKxC = highest(log_probs_BxKxV, count)
+    reached_BxKx1 = top_BxKxC[..., :1].cumsum(1) - top_BxKxC[..., :1]
+    chance_BxC = (reached_BxKx1 + top_BxKxC[..., 1:]).reshape(len(draft_BxK), -1)
+    index_BxC = jax.lax.top_k(chance_BxC, count - 1)[1]
+    token_BxC = jnp.take_along_axis(ids_BxKxC[..., 1:].reshape(chance_BxC.shape), index_BxC, 1)
+    is_changed = (index_BxC // (count - 1))[..., None] == jnp.arange(draft_BxK.shape[1])
+    changed = jnp.where(is_changed, token_BxC[..., None], draft_BxK[:, None])
+    return jnp.hstack([draft_BxK[:, None], changed])
+
+
 def verifying(
-    verifier: Model, source: Source, width: int, draft: Round, drafter_state: Any
+    verifier: Model, source: Source, width: int, draft: Round, drafter_state: Any, drafts: int = 1
 ) -> tuple[Round, Any]:
-    """Rounds of the verifier's own choices, good as far as the draft foresaw them and one more."""
-    embedding, head, rows = verifier.shared, verifier.head, len(source.ids_BxS)
+    """Rounds of the verifier's own choices, good as far as a draft foresaw them and one more."""
+    embedding, head, rows = verifier.shared, verifier.head, len(source.ids_BxS) * drafts
     empty, read = verifier.decoder.start_blocks(embedding, source, rows, width)
 
     def advance(state: Any, tokens_BxT: jax.Array, known_B: jax.Array) -> Any:
-        draft_BxK, _, _, drafter_state = draft(state[0], tokens_BxT, known_B)
-        last_Bx1 = jnp.take_along_axis(tokens_BxT, known_B[:, None], 1)
+        draft_BxK, drafted, _, drafter_state = draft(state[0], tokens_BxT, known_B)
+        draft_NxK = variants(draft_BxK, drafted, drafts).reshape(rows, -1)
+        last_Nx1 = for_candidates(jnp.take_along_axis(tokens_BxT, known_B[:, None], 1), rows)
+        known_N = for_candidates(known_B, rows)
         # The cache needs no rolling back: what was rejected is overwritten before it is seen.
-        states, cache = read(state[1], jnp.hstack([last_Bx1, draft_BxK]), known_B)
+        states, cache = read(state[1], jnp.hstack([last_Nx1, draft_NxK]), known_N)
         log_probs = head.log_probs(embedding, states)
-        own_BxK = embedding.top(log_probs)[1][..., 0]
-        foreseen_B = (own_BxK[:, :-1] == draft_BxK).cumprod(-1).sum(-1)
-        return own_BxK, log_probs, foreseen_B + 1, (drafter_state, cache)
+        own_NxK = embedding.top(log_probs)[1][..., 0]
+        foreseen_N = (own_NxK[:, :-1] == draft_NxK).cumprod(-1).sum(-1)
+        best_B = jnp.arange(0, rows, drafts) + foreseen_N.reshape(-1, drafts).argmax(-1)
+        cache = cache._replace(writer_NxL=for_candidates(cache.writer_NxL[best_B], rows))
+        return own_NxK[best_B], log_probs[best_B], foreseen_N[best_B] + 1, (drafter_state, cache)
 
     return advance, (drafter_state, empty)
 
@@ -111,6 +131,10 @@ class Speculative(Search):
     origins = "rounds"
 
     verify: bool = True
+    drafts: int = 1  # checked side by side: the drafter's, and others that differ in one token
+
+    def __post_init__(self) -> None:
+        require_positive(self, "drafts")
 
     @property
     def needs_teacher(self) -> bool:
@@ -124,10 +148,14 @@ class Speculative(Search):
         width = most + 2 * model.decoder.block + 1  # a row at its limit still runs whole blocks
         rounds = drafting(model, source, width)
         if teacher is not None:
-            require(isinstance(teacher.decoder, LeftToRight), "A verifier must be autoregressive.")
-            rounds = verifying(
-                teacher, teacher.encode(source.ids_BxS, source.context), width, *rounds
+            decoder = teacher.decoder
+            is_plain = type(decoder.stack) is Stack and isinstance(decoder.head, Softmax)
+            require(
+                is_plain and isinstance(decoder, LeftToRight),
+                "A verifier must be an autoregressive Transformer with a Softmax head.",
             )
+            taught = teacher.encode(source.ids_BxS, source.context)
+            rounds = verifying(teacher, taught, width, *rounds, self.drafts)
         return in_rounds(*rounds, limit_B, width)
 
     def passes(self, model: Model, candidate: Candidate) -> int:

@@ -13,7 +13,7 @@ from natjax.models.left_to_right import LeftToRight
 from natjax.models.model import Encoder, Model
 from natjax.search.base import limits
 from natjax.search.left_to_right import Greedy
-from natjax.search.speculative import Speculative, in_rounds, verifying
+from natjax.search.speculative import Speculative, in_rounds, variants, verifying
 from natjax.structs import EOS, MASK, PAD, Batch
 from natjax.training.step import complete
 
@@ -68,9 +68,20 @@ def test_any_drafter_gives_the_greedy_output_in_the_rounds_expected(verifier, sh
         assert rows(found) == rows(greedy)
         assert found.origin_BxKxT[range(11), lengths[:11] - 1].tolist() == rounds[:11].tolist()
 
-    found = run(Speculative(), bound(Drafter(Stack(BLOCK, 1), Softmax(), block), shaken), verifier)
+    found = run(
+        Speculative(drafts=block),
+        bound(Drafter(Stack(BLOCK, 1), Softmax(), block), shaken),
+        verifier,
+    )
     assert rows(found) == rows(greedy)
     np.testing.assert_allclose(found.score_BxK, greedy.score_BxK, rtol=1e-6)
+
+
+def test_further_drafts_change_the_tokens_most_likely_to_be_the_first_mistake():
+    probabilities = np.array([[[0.8, 0.15, 0.05, 0], [0.4, 0.5, 0.1, 0], [0.45, 0, 0.55, 0]]])
+    # Their chances are 0.8 * 0.4, 0.8 * 0.5 * 0.45 and 0.15.
+    found = variants(np.array([[0, 1, 2]]), jnp.log(probabilities), 4)
+    assert found.tolist() == [[[0, 1, 2], [0, 0, 2], [0, 1, 0], [1, 1, 2]]]
 
 
 def test_a_cached_draft_is_the_one_that_training_teaches(shaken):
