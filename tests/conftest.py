@@ -26,11 +26,12 @@ jax.config.update("jax_disable_most_optimizations", True)
 
 @contextmanager
 def optimised():
+    before = jax.config.read("jax_disable_most_optimizations")
     jax.config.update("jax_disable_most_optimizations", False)
     try:
         yield
     finally:
-        jax.config.update("jax_disable_most_optimizations", True)
+        jax.config.update("jax_disable_most_optimizations", before)
 
 
 @pytest.fixture(scope="session")
@@ -134,6 +135,12 @@ class Trained(NamedTuple):
     cache: object
     folder: Path
     metrics: dict
+
+
+@pytest.fixture
+def as_users_compile():
+    with optimised():
+        yield
 
 
 @pytest.fixture

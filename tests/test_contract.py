@@ -14,6 +14,8 @@ from natjax.data.text import read_lines
 from natjax.pipeline.catalogue import shipped
 from natjax.structs import Batch, round_up
 
+pytestmark = pytest.mark.usefixtures("as_users_compile")
+
 
 @pytest.fixture(
     scope="module",

@@ -91,7 +91,7 @@ def results(
                 rows[label] = own["rows"][label]
             if rows.get(label, {}).get("stage") != run.experiment.train(run.data).key:
                 say(f"{name}, {label}: {'outdated' if label in rows else 'not trained'}")
-        own["rows"] = rows
+        own |= {"rows": rows, "missing": [o.label for o in outcomes if o.label not in rows]}
         if name in (time or ()):
             own["timing"] = _timing(done, cache)
         write_lines(path, [json.dumps(record, indent=1)])

@@ -73,11 +73,13 @@ def _table(name: str, record: dict[str, Any]) -> str:
                     "On": training and training["hardware"].removeprefix("1 x "),
                 }
             )
+    missing = f"Not run: {', '.join(f'`{label}`' for label in task['missing'])}.\n"
     if not rows:
-        return "Not run.\n"
+        return missing
     shown = [column for column in rows[0] if any(row[column] for row in rows)]
     lines = [shown, ["---"] * len(shown), *([row[c] or "" for c in shown] for row in rows)]
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    return f"{table}\n{missing}" if task["missing"] else table
 
 
 def _plot(task: dict[str, Any], path: Path) -> None:

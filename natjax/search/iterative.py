@@ -1,6 +1,6 @@
 """Searches that rewrite a fixed number of slots, with all their passes in one compiled loop."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import jax
@@ -22,7 +22,8 @@ class _Iterative(Search):
 
     iterations: int = 10
     lengths: int = 1
-    length_bonus: float = 0.0  # added to a candidate's mean confidence for each of its pieces
+    # Added to a candidate's mean confidence for each of its pieces.
+    length_bonus: float = field(default=0.0, kw_only=True)
 
     def __post_init__(self) -> None:
         require_positive(self, "iterations", "lengths")

@@ -23,8 +23,8 @@ def test_an_epoch_holds_each_pair_once_and_whole_within_the_budget(lengths, toke
     rows = [pair for batch in epoch for pair in zip(*batch[:2], strict=True) if pair[0].any()]
     seen = sorted((s[0], (s == s[0]).sum(), (t == s[0]).sum()) for s, t in rows)
     assert seen == [(i + 1, *pair) for i, pair in enumerate(lengths)]
-    assert all(max(s.size, t.size) <= tokens and t.shape[1] % 4 == 0 for s, t, _ in epoch)
-    assert len({(s.shape, t.shape) for s, t, _ in epoch}) <= shapes
+    assert all(max(s.size, t.size) <= tokens and t.shape[1] % 4 == 0 for s, t, *_ in epoch)
+    assert len({(s.shape, t.shape) for s, t, *_ in epoch}) <= shapes
 
 
 @given(LENGTHS, st.integers(0, 50))

@@ -79,5 +79,5 @@ def test_a_model_that_the_format_cannot_hold_is_refused(trained, tmp_path):
     folder = natjax.load(trained.folder).folder
     model = folder.trained.model
     model = model.clone(decoder=Drafter(model.decoder.stack, model.decoder.head))
-    with pytest.raises(natjax.UserError, match="decoder is Drafter"):
+    with pytest.raises(natjax.UserError, match="has Encoder, Drafter"):
         to_ctranslate2(replace(folder, trained=folder.trained._replace(model=model)), tmp_path)

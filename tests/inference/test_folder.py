@@ -38,7 +38,7 @@ def test_a_damaged_file_is_noticed(folder, name, damage):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format": 3', '"format": 99', "Upgrade natjax"),
+        ('"format": 4', '"format": 99', "Upgrade natjax"),
         ('"layers": 2', '"layers": 3', "weights do not fit"),
         ('"Softmax"', '"os.system"', "not one of natjax's"),
     ],
@@ -131,7 +131,7 @@ def folder(experiment, teacher=None):
 settings = ["size.block.width=16", "size.layers=1", "model.decoder.latent.prior.steps=1,1"]
 experiment = Run.resolve("flowseq", settings=settings).experiment
 folder(experiment, folder(experiment.teacher)).write(Path("model"))
-old = natjax.load("model")
+old = natjax.load("model", precision="float32")
 print(json.dumps([natjax.__file__, lines, old.translate(lines, "npd"), old.score(lines, lines)]))
 """
 

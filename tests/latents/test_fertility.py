@@ -127,7 +127,7 @@ def test_fine_tuning_ignores_padding_and_moves_fertilities_towards_the_cheaper_d
         student = MODEL.bind(model.variables, rngs={"noise": jax.random.key(seed)})
         return TeacherApproval()(student, teacher, batch, 1.0)
 
-    padded = Batch(*(np.pad(a, [(0, 2), (0, 3), (0, 0)][: a.ndim]) for a in BATCH))
+    padded = Batch(*(np.pad(a, [(0, 2), (0, 3), (0, 0)][: a.ndim]) for a in BATCH[:3]))
     np.testing.assert_allclose(
         *(jax.tree.leaves(terms(b, 0)) for b in (BATCH, padded)), rtol=1e-4, atol=1e-6
     )

@@ -1,12 +1,10 @@
-from types import SimpleNamespace
-
 import jax
 import numpy as np
 import pytest
 
 from natjax.pipeline.runner import Run
-from natjax.pipeline.stages import Train
 from natjax.structs import Batch
+from natjax.training import inheriting
 from natjax.training.step import complete
 
 BATCH = Batch(*np.ones((2, 1, 4), int))
@@ -20,7 +18,7 @@ BATCH = Batch(*np.ones((2, 1, 4), int))
         ("imitation", {"stack"}),
     ],
 )
-def test_every_decoder_stack_starts_from_the_teacher_and_lacks_nothing(name, stacks, monkeypatch):
+def test_every_decoder_stack_starts_from_the_teacher_and_lacks_nothing(name, stacks):
     run, rng = Run.resolve(name), np.random.default_rng(0)
     stage = run.experiment.train(run.data)
     theirs, ours = (
@@ -28,10 +26,7 @@ def test_every_decoder_stack_starts_from_the_teacher_and_lacks_nothing(name, sta
         for each in (stage.start, stage)
     )
     theirs = jax.tree.map(lambda like: rng.normal(size=like.shape), theirs)
-    monkeypatch.setattr(
-        Train, "load", lambda *_: SimpleNamespace(trained=SimpleNamespace(params=theirs))
-    )
-    inherited = stage._inherited(None)["decoder"]
+    inherited = inheriting.inherited(stage.model, theirs, stage.inherit_decoder, 0)["decoder"]
     assert inherited.keys() == stacks
     for stack in stacks:
         assert jax.tree.map(np.shape, inherited[stack]) == jax.tree.map(

@@ -77,6 +77,27 @@ def test_mask_predict(shaken, passes):
         assert found.score_BxK[index] == pytest.approx(confidence.mean(), abs=1e-4)
 
 
+def test_merging_and_the_length_bonus_change_only_what_they_say(shaken):
+    model = bound(Masked(Stack(BLOCK, 1), Softmax(), Length()), shaken)
+    plain, merged = (
+        found_by(search, model)
+        for search in (MaskPredict(1, 2), MaskPredict(1, 2, merge=True, length_bonus=0.5))
+    )
+    assert (plain.tokens_BxKxT != merged.tokens_BxKxT).any()
+    for index in np.ndindex(LENGTHS.shape):
+        runs = [token for token, _ in itertools.groupby(plain.tokens_BxKxT[index]) if token > EOS]
+        assert merged.tokens_BxKxT[index][: len(runs) + 1].tolist() == [*runs, EOS]
+        assert merged.score_BxK[index] == pytest.approx(plain.score_BxK[index] + len(runs) / 2)
+
+
+def test_spare_slots_are_a_share_of_each_planned_length(shaken):
+    model = bound(Refining(Stack(BLOCK, 1), Softmax(), Length(), Stack(BLOCK, 1)), shaken)
+    plain, spare = jax.jit(
+        lambda: [Refine(1, 3, spare=s).plan(model, model.encode(IDS)).length_BxK for s in (0, 1)]
+    )()
+    assert (spare == 2 * plain).all()
+
+
 @pytest.mark.parametrize("adaptive", [False, True])
 def test_refinement(shaken, adaptive):
     model = bound(Refining(Stack(BLOCK, 1), Softmax(), Length(), Stack(BLOCK, 1)), shaken)
