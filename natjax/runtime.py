@@ -110,8 +110,13 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "natjax"
 
 
-def keep_compilations() -> None:
-    """Turn on JAX's persistent compilation cache, unless the program has set up its own."""
+def configure() -> None:
+    """Keep compilations on the disk, and run CPU programs in the thread that calls them.
+
+    A program keeps a compilation cache of its own, and its way of dispatch if it has used JAX.
+    """
+    # That saves waking two threads a call, and lets `heap.keep_freed` reach a step's memory.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)

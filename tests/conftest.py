@@ -12,7 +12,7 @@ import pytest
 from hypothesis import settings
 
 from natjax import cli
-from natjax.runtime import keep_compilations
+from natjax.runtime import configure
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -44,7 +44,7 @@ def scratch(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def own_caches(scratch):
     os.environ["XDG_CACHE_HOME"] = str(scratch / "cache")
-    keep_compilations()
+    configure()
 
 
 class Result(NamedTuple):

@@ -14,7 +14,7 @@ from natjax.inference.decoding import MAX_PIECES, Decoding
 from natjax.inference.explaining import explained
 from natjax.inference.folder import ModelFolder
 from natjax.inference.splitting import joined, split
-from natjax.runtime import decoding_precision, keep_compilations
+from natjax.runtime import configure, decoding_precision
 from natjax.search.base import Candidate, Search
 from natjax.search.left_to_right import Greedy, Sample
 from natjax.structs import Params
@@ -32,7 +32,7 @@ class Translator:
     def load(
         cls, path: str | Path, *, code: str | Path | None = None, precision: str | None = None
     ) -> "Translator":
-        keep_compilations()
+        configure()
         if code is not None:
             spec.run_file(Path(code))
         return cls(ModelFolder.read(Path(path).expanduser()), precision)

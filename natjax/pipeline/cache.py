@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from natjax import __version__, files, hosts, spec
 from natjax.console import say
 from natjax.errors import Busy
-from natjax.runtime import keep_compilations
+from natjax.runtime import configure
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Cache:
 
     def build(self, stage: Stage, wait: bool = True) -> Path:
         """The stage's folder, made first if need be. Raises `Busy` if told not to wait."""
-        keep_compilations()
+        configure()
         for step in in_order([stage]):
             self._run(step, wait)
         return self.path(stage)

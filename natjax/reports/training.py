@@ -15,7 +15,7 @@ from natjax.evaluation.floor import matrix_rate
 from natjax.layers.transformer import Stack
 from natjax.pipeline.runner import Run
 from natjax.reports.recipes import operations
-from natjax.runtime import hardware, keep_compilations, training_precision
+from natjax.runtime import configure, hardware, training_precision
 from natjax.structs import EOS, Batch
 from natjax.training.step import Clock, Recipe, complete, fresh_state, train_step
 
@@ -26,7 +26,7 @@ def train_speed(
     size: str = "tiny", vocabulary: int = 6000, width: int = 16, rounds: int = 5
 ) -> None:
     """Target tokens a second on one full batch of the size's, interleaved, as one JSON object."""
-    keep_compilations()
+    configure()
     experiment = Run.resolve("transformer", size=size).experiment
     model, schedule = experiment.model.clone(vocabulary=vocabulary), experiment.schedule
     shape = 2, schedule.batch_tokens // width, width

@@ -18,7 +18,7 @@ import orbax.checkpoint as ocp
 from natjax import files, hosts, sharding
 from natjax.console import say
 from natjax.data.corpus import file_digest
-from natjax.errors import UserError
+from natjax.errors import UserError, require
 
 _KEPT = 2
 
@@ -53,6 +53,11 @@ class Checkpoints:
         """The arrays of `latest` on the host, in the structure of `like`."""
         leaves, structure = jax.tree.flatten(like)
         arrays, self._arrays = self._arrays or [np.zeros(a.shape, a.dtype) for a in leaves], []
+        require(
+            [array.shape for array in arrays] == [leaf.shape for leaf in leaves],
+            f"The checkpoints in {self._folder} are from other code. Finish the run with that, "
+            "or delete the folder to train anew.",
+        )
         return sharding.from_first(jax.tree.unflatten(structure, arrays))
 
     def save(self, tree: Any, standing: Standing) -> None:

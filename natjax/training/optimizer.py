@@ -12,25 +12,27 @@ from natjax.layers.precision import is_block_matrix
 from natjax.structs import Params
 
 _DIVISIBLE_BY = 1536
+_NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
+_ITERATIONS = 4  # the preconditioner saves one of the usual five
+_ADAMS_RMS = 0.2
 
 
-def optimizer(weight_decay: float) -> optax.GradientTransformation:
+def optimizer(weight_decay: float, precision: str) -> optax.GradientTransformation:
     """Updates at a learning rate of 1, which the step then scales."""
-    stacked = optax.contrib.MuonDimensionNumbers(reduction_axis=1, output_axis=2)
-    muon = optax.contrib.muon(
-        learning_rate=1.0,
-        # This preconditioner saves one of the usual five Newton-Schulz steps.
-        preconditioning="aol",
-        ns_steps=4,
-        weight_decay=weight_decay,
-        adam_b2=0.98,
-        adam_weight_decay=weight_decay / 2,
-        muon_weight_dimension_numbers=lambda packs: jax.tree.map(
-            lambda pack: stacked if pack.ndim == 3 else None, packs
-        ),
-        consistent_rms=0.2,
+    muon = optax.chain(
+        optax.trace(0.95, nesterov=True),
+        optax.stateless_with_tree_map(lambda pack, _: _orthogonalised(pack, precision)),
+        optax.add_decayed_weights(weight_decay),
+        optax.scale(-1),
     )
-    inner = optax.chain(optax.clip_by_global_norm(1.0), muon)
+    adam = optax.adamw(1.0, b2=0.98, weight_decay=weight_decay / 2, nesterov=True)
+    inner = optax.chain(
+        optax.clip_by_global_norm(1.0),
+        optax.partition(
+            {"muon": muon, "adam": adam},
+            lambda packs: {name: "adam" if name == "rest" else "muon" for name in packs},
+        ),
+    )
 
     def update(
         gradients: Params, state: optax.OptState, params: Params
@@ -40,6 +42,30 @@ def optimizer(weight_decay: float) -> optax.GradientTransformation:
         return unpack(updates), state
 
     return optax.GradientTransformation(lambda params: inner.init(_packed(params)[0]), update)
+
+
+def _orthogonalised(x: jax.Array, precision: str) -> jax.Array:
+    """Each of a pack's matrices with its singular values nearly equal, at Adam's usual RMS.
+
+    Optax's own iteration multiplies in float32 on a CPU, which takes a sixth of a `tiny` step.
+    """
+    a, b, c = _NEWTON_SCHULZ
+    long = 1 if x.shape[1] > x.shape[2] else 2
+
+    def product(left: jax.Array, left_axis: int, right: jax.Array, right_axis: int) -> jax.Array:
+        # Nothing is transposed, or the CPU compiler would go back to float32.
+        operands, axes = (left.astype(precision), right.astype(precision)), (left_axis, right_axis)
+        return jax.lax.dot_general(*operands, ([[n] for n in axes], [[0], [0]]), None, jnp.float32)
+
+    gram = product(x, long, x, long)
+    # The almost-orthogonal preconditioner of Boissin et al. 2025, arXiv:2512.04632.
+    scale = jax.lax.rsqrt(jnp.maximum(abs(gram).sum(-1), 1e-8))
+    x, gram = x * jnp.expand_dims(scale, long), gram * scale[:, None] * scale[..., None]
+    for _ in range(_ITERATIONS):
+        step = b * gram + c * product(gram, 2, gram, 1)
+        x = a * x + (product(x, 2, step, 1) if long == 1 else product(step, 2, x, 1))
+        gram = product(x, long, x, long)
+    return x * _ADAMS_RMS * x.shape[long] ** 0.5
 
 
 def _packed(tree: Params) -> tuple[Params, Callable[[Params], Params]]:

@@ -54,7 +54,7 @@ def complete(model: Model, params: Params, batch: Batch, seed: int) -> Params:
 
 @partial(jax.jit, static_argnums=0)
 def fresh_state(recipe: Recipe, params: Params) -> State:
-    state = State(params, optimizer(recipe.weight_decay).init(params))
+    state = State(params, optimizer(recipe.weight_decay, recipe.precision).init(params))
     return _laid_out(state, recipe, recipe.memory.shard_weights)
 
 
@@ -73,7 +73,7 @@ def train_step(
     """
     gradients, terms = _gradients(recipe, state.params, teacher_params, batch, clock)
     is_finite = jnp.isfinite(total(terms) + optax.tree.norm(gradients))
-    updates, moments = optimizer(recipe.weight_decay).update(
+    updates, moments = optimizer(recipe.weight_decay, recipe.precision).update(
         gradients, state.optimizer, state.params
     )
     stepped = State(optax.tree.add_scale(state.params, clock.rate, updates), moments)

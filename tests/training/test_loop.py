@@ -136,6 +136,14 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(
     assert "resuming from step 2" in capfd.readouterr().err
 
 
+def test_a_checkpoint_of_other_arrays_is_refused_and_kept(tmp_path):
+    checkpoints.Checkpoints(tmp_path / "checkpoints").latest()
+    checkpoints.Checkpoints(tmp_path / "checkpoints").save([np.ones(3)], checkpoints.Standing(2))
+    with pytest.raises(UserError, match="from other code"):
+        train(tmp_path, model=PLAIN)
+    assert (tmp_path / "checkpoints" / "2").is_dir()
+
+
 def test_a_full_disk_leaves_the_last_checkpoint(tmp_path):
     store, arrays = checkpoints.Checkpoints(tmp_path), [np.random.default_rng(0).random(50_000)]
     store.latest()

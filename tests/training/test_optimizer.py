@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import optax
 import pytest
 
 from natjax.training.optimizer import optimizer
@@ -14,7 +15,7 @@ def test_block_matrices_are_orthogonalised_and_the_rest_gets_adams_sign_step():
         "blocks": {name: rng.normal(size=shape).astype("f") for name, shape in shapes.items()},
         "embedding": rng.normal(size=(5, 8)).astype("f"),
     }
-    params, made = jax.tree.map(np.zeros_like, gradients), optimizer(0.1)
+    params, made = jax.tree.map(np.zeros_like, gradients), optimizer(0.1, "float32")
     updates, _ = jax.device_get(jax.jit(made.update)(gradients, made.init(params), params))
 
     for name in "abc":
@@ -24,3 +25,29 @@ def test_block_matrices_are_orthogonalised_and_the_rest_gets_adams_sign_step():
             assert 0.12 < got.std() < 0.25
     steps = -updates["embedding"] * np.sign(gradients["embedding"])
     assert steps.min() > 0 and steps.max() == pytest.approx(steps.min(), rel=0.01)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.03)])
+def test_muon_is_that_of_optax(precision, tolerance):
+    rng = np.random.default_rng(0)
+
+    def drawn():
+        shapes = {"wide": (2, 16, 48), "tall": (2, 48, 16), "square": (1, 16, 16)}
+        return {"blocks": {n: 0.01 * rng.normal(size=s).astype("f") for n, s in shapes.items()}}
+
+    stacked = optax.contrib.MuonDimensionNumbers(1, 2)
+    theirs = optax.contrib.muon(
+        1.0,
+        preconditioning="aol",
+        ns_steps=4,
+        weight_decay=0.1,
+        muon_weight_dimension_numbers=lambda tree: jax.tree.map(lambda _: stacked, tree),
+        consistent_rms=0.2,
+    )
+    params, gradients = drawn(), drawn()
+    ours = optimizer(0.1, precision)
+    whole = params | {"norm": np.ones(4, "f")}, gradients | {"norm": np.zeros(4, "f")}
+    got, _ = jax.jit(ours.update)(whole[1], ours.init(whole[0]), whole[0])
+    want, _ = jax.jit(theirs.update)(gradients, theirs.init(params), params)
+    for name, matrices in want["blocks"].items():
+        assert np.linalg.norm(got["blocks"][name] - matrices) < tolerance * np.linalg.norm(matrices)
