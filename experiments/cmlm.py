@@ -28,5 +28,5 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
             "mask_predict": MaskPredict(merge=True, length_bonus=0.005),
             "short": MaskPredict(iterations=4, lengths=1, merge=True),
         },
-        longer=2.5 if size.label == "toy" else 1.5,
+        longer=2.5 if size.is_toy else 1.5,
     )

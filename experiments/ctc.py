@@ -25,6 +25,6 @@ from . import transformer
 def experiment(data: Tokenize, size: Size) -> Experiment:
     model = Model(size.encoder(), Glancing(size.stack(), Ctc(), Upsample(2.0)))
     searches = {"argmax": BestLabels(), "rescore": Rescored(BestLabels(paths=5))}
-    longer = 1.5 if size.label == "toy" else 1.0
+    longer = 1.5 if size.is_toy else 1.0
     plain = transformer.student(data, size, "ctc", model, searches, longer)
     return replace(plain, tuning=Tuning(BigramMatch(), length=0.08, rate=0.1))

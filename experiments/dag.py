@@ -29,7 +29,7 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         "viterbi": Viterbi(),
         "rescore": Rescored(Viterbi(lengths=5)),
     }
-    model, longer = Model(size.encoder(), decoder), 1.5 if size.label == "toy" else 1.0
+    model, longer = Model(size.encoder(), decoder), 1.5 if size.is_toy else 1.0
     plain = transformer.student(data, size, "dag", model, searches, longer)
     if not size.is_published:
         return plain

@@ -20,6 +20,6 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
     model = Model(Encoder(size.stack(2 * size.layers)), LeftToRight(size.stack(1), Softmax()))
     searches, longer = (
         transformer.experiment(data, size).searches,
-        1.5 if size.label == "toy" else 1.0,
+        1.5 if size.is_toy else 1.0,
     )
     return transformer.student(data, size, "deep_shallow", model, searches, longer)

@@ -23,6 +23,6 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         encoder=Encoder(size.stack(size.layers + moved)),
         decoder=plain.model.decoder.clone(stack=size.stack(size.layers - moved)),
     )
-    longer = 1.5 if size.label == "toy" else 2.0
+    longer = 1.5 if size.is_toy else 2.0
     student = transformer.student(data, size, "fast", model, {"argmax": BestLabels()}, longer)
     return replace(student, tuning=plain.tuning)

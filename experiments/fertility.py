@@ -29,7 +29,7 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         nat.experiment(data, size),
         label="fertility",
         model=Model(size.encoder(), Parallel(stack, Softmax(), Fertility())),
-        schedule=size.scheduled(data, longer=2.5 if size.label == "toy" else 0.7),
+        schedule=size.scheduled(data, longer=2.5 if size.is_toy else 0.7),
         searches={"argmax": Argmax(), "average": Average(), "npd": npd},
         tuning=Tuning(TeacherApproval(), length=0.05, rate=0.1),
     )

@@ -25,7 +25,7 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
     return Experiment(
         "flowseq",
         published(size) if size.is_published else compact(size),
-        size.scheduled(data, longer=2.5 if size.label == "toy" else 1.4),
+        size.scheduled(data, longer=2.5 if size.is_toy else 1.4),
         {"argmax": Argmax(), "npd": NoisyParallel(), "iwd": ImportanceWeighted()},
         teacher=transformer.experiment(data, size),
         inherit=not size.is_published,
@@ -39,7 +39,7 @@ def compact(size: Size) -> Model:
     prior = Prior(Block(width // 2, width, 2), steps=(6, 2), head_size=4, reads_source=False)
     # At a weight of 1 a short run leaves z unused. The toy's translations are all equally likely,
     # so there z must carry more.
-    kl_weight = 0.25 if size.label == "toy" else 0.6
+    kl_weight = 0.25 if size.is_toy else 0.6
     latent = Flow(
         Length(draft),
         Posterior(posterior),

@@ -27,5 +27,5 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         "fs_decoder",
         Model(size.encoder(), decoder),
         transformer.experiment(data, size).searches,
-        longer=2.5 if size.label == "toy" else 1.5,
+        longer=2.5 if size.is_toy else 1.5,
     )

@@ -30,6 +30,6 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         "hints",
         Model(size.encoder(), Parallel(size.stack(), Softmax(), latent)),
         {"argmax": Argmax(), "rescore": NoisyParallel(lengths=9, samples=1)},
-        longer=2.5 if size.label == "toy" else 1.5,
+        longer=2.5 if size.is_toy else 1.5,
     )
     return replace(plain, objective=Hints())

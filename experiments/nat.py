@@ -24,7 +24,7 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
     return Experiment(
         "nat",
         Model(size.encoder(), Parallel(size.stack(), Softmax(), latent)),
-        size.scheduled(data, longer=2.5 if size.label == "toy" else 1.1),
+        size.scheduled(data, longer=2.5 if size.is_toy else 1.1),
         {
             "argmax": Argmax(),
             "collapsed": Collapsed(),

@@ -38,5 +38,5 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         "refinement",
         Model(size.encoder(), decoder),
         searches,
-        longer=2.5 if size.label == "toy" else 1.0,
+        longer=2.5 if size.is_toy else 1.0,
     )

@@ -31,7 +31,7 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         "reinforce",
         Model(size.encoder(), Parallel(size.stack(), Softmax(), latent)),
         {"argmax": Argmax(), "collapsed": Collapsed()},
-        longer=2.5 if size.label == "toy" else 1.5,
+        longer=2.5 if size.is_toy else 1.5,
     )
     # Both stages together are as long as the other one-pass models' one.
     schedule = replace(plain.schedule, epochs=plain.schedule.epochs / (1 + tuning.length))

@@ -27,7 +27,7 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         "speculative",
         Model(size.encoder(), Drafter(stack, Softmax(), block)),
         {"speculative": Speculative(drafts=5), "draft": Speculative(verify=False)},
-        longer=2.5 if size.label == "toy" else 1.5,
+        longer=2.5 if size.is_toy else 1.5,
     )
     # The drafter learns from the very search that will judge it.
     verifier = dataclasses.replace(

@@ -27,6 +27,6 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         "suffix_nat",
         Model(size.encoder(), Parallel(size.stack(), StemSuffix(), latent)),
         {"argmax": Argmax()},
-        longer=2.5 if size.label == "toy" else 1.0,
+        longer=2.5 if size.is_toy else 1.0,
         teacher=suffix.experiment(data, size),
     )

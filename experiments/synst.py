@@ -29,6 +29,6 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         nat.experiment(data, size),
         label="synst",
         model=Model(size.encoder(), Parallel(size.stack(), Softmax(), latent)),
-        schedule=size.scheduled(data, longer=2.5 if size.label == "toy" else 0.7),
+        schedule=size.scheduled(data, longer=2.5 if size.is_toy else 0.7),
         searches={"argmax": Argmax(), "rescore": NoisyParallel(lengths=4, samples=1)},
     )

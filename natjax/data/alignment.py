@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from natjax.data.batching import in_groups
+from natjax.data.streams import in_groups
 from natjax.data.tagger import Encoded, Tagger, owners
 from natjax.errors import UserError, require, require_positive
 from natjax.spec import part

@@ -1,16 +1,13 @@
 """Token-budget batches in a few shapes, chosen to waste the least on padding."""
 
 import itertools
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from natjax.data.rows import Rows
 from natjax.structs import Batch, round_up
-
-T = TypeVar("T")
 
 
 class Share(NamedTuple):
@@ -111,18 +108,3 @@ class Batches:
             self._tags and self._tags.padded(indices, rows, widths[1]),
         )
         return self._feed(batch, indices, epoch)
-
-
-def in_groups(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    stream = iter(items)
-    while group := list(itertools.islice(stream, size)):
-        yield group
-
-
-def ahead(items: Iterator[T]) -> Iterator[T]:
-    """Prepare each item in a thread, while the last one is in use."""
-    with ThreadPoolExecutor(1) as worker:
-        upcoming = worker.submit(next, items, None)
-        while (current := upcoming.result()) is not None:
-            upcoming = worker.submit(next, items, None)
-            yield current

@@ -13,8 +13,7 @@ def read_folder(folder: Path, pair: str | None) -> Corpus:
     for path in sorted(folder.iterdir()):
         split, _, language = _plain_name(path).rpartition(".")
         if path.is_file() and (split == "train" or split.startswith(("val", "dev", "test"))):
-            first = files.setdefault(split, {}).setdefault(language, path)
-            require(first == path, f"Both {first} and {path} exist. Keep one of them.")
+            _add(files.setdefault(split, {}), language, path)
 
     found = list(files.get("train", {}))
     require(
@@ -42,15 +41,17 @@ def read_folder(folder: Path, pair: str | None) -> Corpus:
 def brought(corpus: Corpus, name: str) -> Path | None:
     """The user's file of alignments or trees with this name, plain or compressed."""
     files = sorted(corpus.folder.iterdir()) if corpus.folder else []
-    found = [path for path in files if _plain_name(path) == name]
-    require(len(found) < 2, f"Both {' and '.join(map(str, found))} exist. Keep one of them.")
+    found: dict[str, Path] = {}
+    for path in files:
+        if _plain_name(path) == name:
+            _add(found, name, path)
     ending = name.rpartition(".")[2]
     for path in files:
         require(
             bool(found) or not _plain_name(path).startswith((f"train.{ending}", name)),
             f"Rename {path} to {name}, which says what it describes, or move it away.",
         )
-    return found[0] if found else None
+    return found.get(name)
 
 
 def monolingual_files(corpus: Corpus) -> dict[str, Path]:
@@ -59,9 +60,13 @@ def monolingual_files(corpus: Corpus) -> dict[str, Path]:
     for path in sorted(corpus.folder.glob("mono.*")) if corpus.folder else []:
         language = _plain_name(path).removeprefix("mono.")
         require("." not in language, f"Name {path} by its language alone, like mono.de.")
-        first = found.setdefault(language, path)
-        require(first == path, f"Both {first} and {path} exist. Keep one of them.")
+        _add(found, language, path)
     return found
+
+
+def _add(found: dict[str, Path], key: str, path: Path) -> None:
+    first = found.setdefault(key, path)
+    require(first == path, f"Both {first} and {path} exist. Keep one of them.")
 
 
 def _plain_name(path: Path) -> str:

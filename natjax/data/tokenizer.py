@@ -12,7 +12,7 @@ import itertools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -101,6 +101,11 @@ class Tokenizer:
     def encode(self, lines: Sequence[str]) -> list[list[int]]:
         """Each line's ids, closed by EOS."""
         return self._closed(lines, self._plain)
+
+    def encode_sources(self, lines: Sequence[str], to: Iterable[str]) -> list[list[int]]:
+        """Each line as a model reads it, to translate it into that line's language in `to`."""
+        rows = zip(self.encode(lines), to, strict=False)
+        return [self.heading(language) + row for row, language in rows]
 
     def encode_targets(self, lines: Sequence[str]) -> list[list[int]]:
         return self.encode(lines)

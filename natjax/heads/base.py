@@ -55,6 +55,12 @@ class PerSlot(Head):
         """From states to the log-probabilities that a search chooses from, as a pure function."""
         raise NotImplementedError
 
+    def completed(
+        self, embedding: Embedding, chosen: jax.Array, states: Callable[[], jax.Array]
+    ) -> jax.Array:
+        """The tokens that a search's choices stand for. `states` costs a pass of the decoder."""
+        return chosen
+
     def align(
         self, embedding: Embedding, states: jax.Array, target: jax.Array, mask: jax.Array
     ) -> Alignment:

@@ -75,6 +75,12 @@ class StemSuffix(nn.Module, PerSlot):
         """Each stem with its likeliest suffix."""
         return stems + len(embedding.table_VxD) * self.given(embedding)(states, stems).argmax(-1)
 
+    def completed(
+        self, embedding: Embedding, chosen: jax.Array, states: Callable[[], jax.Array]
+    ) -> jax.Array:
+        # No suffix is fed back, so one more pass finds those that the search counted on.
+        return self.inflected(embedding, states(), chosen)
+
     def stepper(self, embedding: Embedding) -> Callable[[jax.Array], jax.Array]:
         """Each stem's log-probability with its best suffix, since no other leads anywhere else."""
         given, head, tried = self.given(embedding), self.stems, self.tried

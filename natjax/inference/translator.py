@@ -1,5 +1,6 @@
 """Text to text."""
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
@@ -153,14 +154,13 @@ class Translator:
         """int8 seldom changes which piece is best but does change a score, so it is not assumed."""
         if self._asked or self.decoding.precision != "int8":
             return self.decoding, self.params
-        exact = Decoding(self.folder, "float32")
+        exact = Decoding(dataclasses.replace(self.folder, teacher=None), "float32")
         return exact, exact.prepare(self.folder.trained.params)
 
     def encode(self, lines: Sequence[str], to: str | None = None) -> list[list[int]]:
         """Each source as the model reads it."""
-        tokenizer = self.folder.tokenizer
-        heading = tokenizer.heading(self._language(to))
-        return [heading + row for row in tokenizer.encode(_checked_text(lines))]
+        languages = itertools.repeat(self._language(to))
+        return self.folder.tokenizer.encode_sources(_checked_text(lines), languages)
 
     def _language(self, to: str | None) -> str:
         if to is not None and to not in self.folder.languages:

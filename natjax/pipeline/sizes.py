@@ -30,6 +30,10 @@ class Size:
         return Encoder(self.stack())
 
     @property
+    def is_toy(self) -> bool:
+        return self.label == "toy"
+
+    @property
     def is_published(self) -> bool:
         """Whether systems take their papers' configurations, and not those for a short run."""
         return self.label in ("base", "large")

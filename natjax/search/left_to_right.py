@@ -8,7 +8,6 @@ import jax.numpy as jnp
 
 from natjax.beam import Step, beam_search, greedy_search
 from natjax.errors import require_positive
-from natjax.heads.suffix import StemSuffix
 from natjax.layers.embedding import Embedding
 from natjax.models.left_to_right import LeftToRight
 from natjax.models.model import Model
@@ -32,11 +31,10 @@ class Greedy(Search):
         embedding = self.writing(model, source)
         cache, step = model.decoder.start(embedding, source, rows, most)
         found = self.run(self.steps(step, source), cache, limit_B, most)
-        tokens_NxT = embedding.ids(found.tokens_BxKxT).reshape(rows, most)
-        if isinstance(model.head, StemSuffix):
-            # No suffix is fed back, so one more pass finds those that the search counted on.
-            states = model.decoder.states(embedding, source, tokens_NxT)
-            tokens_NxT = model.head.inflected(embedding, states, tokens_NxT)
+        chosen_NxT = embedding.ids(found.tokens_BxKxT).reshape(rows, most)
+        tokens_NxT = model.head.completed(
+            embedding, chosen_NxT, lambda: model.decoder.states(embedding, source, chosen_NxT)
+        )
         return found._replace(tokens_BxKxT=tokens_NxT.reshape(found.tokens_BxKxT.shape))
 
     def writing(self, model: Model, source: Source) -> Embedding:

@@ -12,7 +12,8 @@ import numpy as np
 
 from natjax import hosts, sharding
 from natjax.console import duration, progress, say
-from natjax.data.batching import Batches, ahead
+from natjax.data.batching import Batches
+from natjax.data.streams import ahead
 from natjax.interruptions import Interruptions, stop
 from natjax.models.model import Model, Trained
 from natjax.runtime import memory_advice, profiling, training_precision

@@ -54,8 +54,9 @@ def _orthogonalised(x: jax.Array, precision: str) -> jax.Array:
 
     def product(left: jax.Array, left_axis: int, right: jax.Array, right_axis: int) -> jax.Array:
         # Nothing is transposed, or the CPU compiler would go back to float32.
-        operands, axes = (left.astype(precision), right.astype(precision)), (left_axis, right_axis)
-        return jax.lax.dot_general(*operands, ([[n] for n in axes], [[0], [0]]), None, jnp.float32)
+        operands = left.astype(precision), right.astype(precision)
+        axes = ((left_axis,), (right_axis,)), ((0,), (0,))
+        return jax.lax.dot_general(*operands, axes, None, jnp.float32)
 
     gram = product(x, long, x, long)
     # The almost-orthogonal preconditioner of Boissin et al. 2025, arXiv:2512.04632.

@@ -4,8 +4,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from natjax.data.batching import Batches, Share, ahead, choose_shapes
+from natjax.data.batching import Batches, Share, choose_shapes
 from natjax.data.rows import Rows, writing
+from natjax.data.streams import ahead
 
 LENGTHS = st.lists(st.tuples(st.integers(1, 30), st.integers(1, 30)), min_size=1, max_size=60)
 

@@ -10,8 +10,9 @@ import numpy as np
 import safetensors.numpy
 
 from natjax.console import progress, say
-from natjax.data.batching import Feed, in_groups
+from natjax.data.batching import Feed
 from natjax.data.rows import Rows, writing
+from natjax.data.streams import in_groups
 from natjax.inference.buckets import buckets
 from natjax.inference.folder import ModelFolder
 from natjax.layers.bert import Bert, check_installed, folder_digest
@@ -23,7 +24,6 @@ from natjax.runtime import training_precision
 from natjax.structs import Batch, Source
 
 DISK_SHARE = 0.5  # of the free space, that the states may take
-_SHARD = 10_000
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Consult(Stage):
         text, bert = self.texts.load(cache), self.own or Bert.load(self.bert)
         safetensors.numpy.save_file(bert.arrays, folder / "bert.safetensors")
         with writing(folder / "tokens") as append:
-            for shard in in_groups(range(len(text.sources)), _SHARD):
+            for shard in in_groups(range(len(text.sources))):
                 append(bert.encode(text.tokenizer.decode([text.sources[i] for i in shard])))
         ids, path = Rows.load(folder / "tokens"), folder / "states.npy"
         path.unlink(missing_ok=True)

@@ -82,7 +82,7 @@ class Directions(Tokenize):
     def _examples(self, held_out: Pairs, counts: Counter[str]) -> Iterator[Example]:
         held, rng = self.unseen(held_out), random.Random(0)
         is_needed = self.substitution or self.monolingual
-        dictionary = Dictionary(self._entries(held) if is_needed else ())
+        swap = Dictionary(self._entries(held) if is_needed else ())
         for corpus in self.corpora:
             # A language in several pairs is restored no more often than the others.
             shares = [1 / sum(side in c.pair for c in self.corpora) for side in corpus.pair]
@@ -91,19 +91,22 @@ class Directions(Tokenize):
                     counts["held_out"] += 1
                     continue
                 for side in (0, 1):
-                    text, language, to = texts[side], corpus.pair[side], corpus.pair[1 - side]
-                    yield (plain := Example(line, text, texts[1 - side], to))
-                    same = Example(line, text, text, language)
-                    is_restored = rng.random() < shares[side]
-                    for example, rate in [
-                        (plain, self.substitution),
-                        (same, self.monolingual * is_restored),
-                    ]:
-                        if (
-                            rate
-                            and (new := dictionary.substituted(text, language, rate, rng)) != text
-                        ):
-                            yield example._replace(source=new)
+                    plain = Example(line, texts[side], texts[1 - side], corpus.pair[1 - side])
+                    yield plain
+                    yield from self._variants(plain, corpus.pair[side], shares[side], swap, rng)
+
+    def _variants(
+        self, plain: Example, language: str, share: float, swap: Dictionary, rng: random.Random
+    ) -> Iterator[Example]:
+        """Its source with words substituted: to translate, and in `share` of cases to restore."""
+        same = plain._replace(target=plain.source, language=language)
+        restoring = self.monolingual * (rng.random() < share)
+        for example, rate in [(plain, self.substitution), (same, restoring)]:
+            if (
+                rate
+                and (new := swap.substituted(plain.source, language, rate, rng)) != plain.source
+            ):
+                yield example._replace(source=new)
 
     def _entries(self, held: set[str]) -> Iterator[tuple[Word, Word]]:
         for corpus in self.corpora:

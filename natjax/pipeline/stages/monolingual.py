@@ -12,11 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from natjax.console import progress, say
-from natjax.data.batching import Feed, in_groups
+from natjax.data.batching import Feed
 from natjax.data.corpus import Corpus, Pairs, file_digest
 from natjax.data.folders import monolingual_files
 from natjax.data.noise import Denoising, Noising
 from natjax.data.rows import Rows, writing
+from natjax.data.streams import in_groups
 from natjax.data.tagger import Encoded
 from natjax.data.text import stream_lines
 from natjax.data.tokenizer import Tokenizer, tidy
@@ -26,8 +27,6 @@ from natjax.models.encoders import Multilingual
 from natjax.pipeline.cache import Cache, Stage
 from natjax.pipeline.stages.tokenize import SAMPLE, Example, Tokenize
 from natjax.structs import BOS, EOS
-
-_SHARD = 10_000
 
 
 @dataclass(frozen=True)
@@ -136,9 +135,7 @@ class Pack(Stage):
                 lines = (line for line in text.lines() if tidy(line) not in unseen)
                 heading, done = tokenizer.heading(text.language), 0
                 with progress(f"packing {text.language}", None) as report:
-                    for shard in in_groups(
-                        _instances(lines, tokenizer, self.noise.longest), _SHARD
-                    ):
+                    for shard in in_groups(_instances(lines, tokenizer, self.noise.longest)):
                         counts = (times + rng.random(len(shard))).astype(int)
                         rows = [row for row, n in zip(shard, counts, strict=True) for _ in range(n)]
                         add_sources(Rows.of([[*heading, *row, EOS] for row in rows]))
@@ -151,7 +148,7 @@ def _instances(lines: Iterable[str], tokenizer: Tokenizer, longest: int) -> Iter
     """Consecutive sentences of a document, as many as fit. A longer one is cut into several."""
     room = max(longest - 2, 1)  # beside the language token and EOS
     instance: list[int] = []
-    for shard in in_groups(itertools.chain(lines, [""]), _SHARD):
+    for shard in in_groups(itertools.chain(lines, [""])):
         for *sentence, _ in tokenizer.encode([line.strip() for line in shard]):
             if instance and (not sentence or len(instance) + 1 + len(sentence) > room):
                 yield instance

@@ -4,15 +4,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from natjax.console import say
-from natjax.data.batching import in_groups
 from natjax.data.corpus import file_digest
 from natjax.data.folders import brought
 from natjax.data.rows import Rows, writing
+from natjax.data.streams import in_groups
 from natjax.data.tagger import Encoded
 from natjax.pipeline.cache import Cache, Stage
 from natjax.pipeline.stages.tokenize import Tokenize
-
-_SHARD = 10_000
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,7 @@ class Outside(Stage):
         text, unusable = self.data.load(cache), 0
         lines = enumerate(line.strip() for _, line in self.data.beside(self.file, cache))
         with writing(folder / "targets", text.tokenizer.limit) as append:
-            for shard in in_groups(lines, _SHARD):
+            for shard in in_groups(lines):
                 rows = text.tokenizer.encode_targets([line for _, line in shard])
                 for at, (index, _) in enumerate(shard):
                     if not 1 < len(rows[at]) <= self.data.max_length:

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from natjax.console import progress
-from natjax.data.batching import in_groups
 from natjax.data.corpus import file_digest
 from natjax.data.folders import brought
 from natjax.data.rows import Rows, writing
+from natjax.data.streams import in_groups
 from natjax.data.tagger import Encoded, Tagger
 from natjax.errors import UserError
 from natjax.pipeline.cache import Cache, Stage

@@ -12,10 +12,10 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from natjax.console import progress, say
-from natjax.data.batching import ahead, in_groups
 from natjax.data.corpus import Corpus, Pairs, text_digest
 from natjax.data.rows import Rows, writing
 from natjax.data.stems import open_tokenizer
+from natjax.data.streams import ahead, in_groups
 from natjax.data.tagger import Encoded
 from natjax.data.text import stream_lines
 from natjax.data.tokenizer import Tokenizer, tidy
@@ -27,7 +27,6 @@ from natjax.models.model import Model
 from natjax.pipeline.cache import Cache, Stage
 
 SAMPLE = 250_000  # pairs that the tokenizer learns from
-_SHARD = 10_000
 _HELD_OUT = 1000
 _SETTINGS = "tokenizer.json"
 
@@ -130,12 +129,9 @@ class Tokenize(Stage):
             writing(folder / "targets", tokenizer.limit) as add_targets,
             progress("tokenizing", self.corpus.size) as report,
         ):
-            for shard in ahead(in_groups(self._examples(held_out, counts), _SHARD)):
+            for shard in ahead(in_groups(self._examples(held_out, counts))):
                 numbers, *sides, languages = zip(*shard, strict=True)
-                headed = zip(
-                    map(tokenizer.heading, languages), tokenizer.encode(sides[0]), strict=True
-                )
-                sources = Rows.of([heading + row for heading, row in headed])
+                sources = Rows.of(tokenizer.encode_sources(sides[0], languages))
                 targets = Rows.of(tokenizer.encode_targets(sides[1]))
                 kept = np.flatnonzero(
                     np.maximum(sources.lengths, targets.lengths) <= self.max_length

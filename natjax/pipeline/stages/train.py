@@ -1,6 +1,7 @@
 """The training stage. Its folder is a model folder, with the logs and checkpoints beside it."""
 
 import dataclasses
+import itertools
 import json
 import math
 from collections.abc import Callable
@@ -98,7 +99,7 @@ class Train(Stage):
         val, tokenizer = self.data.val(cache), self.data.load(cache).tokenizer
         language = self.data.corpus.pair[1]
         texts = val.targets if self.packed else val.sources
-        ids = [tokenizer.heading(language) + row for row in tokenizer.encode(texts)]
+        ids = tokenizer.encode_sources(texts, itertools.repeat(language))
         chosen = [i for i, row in enumerate(ids) if len(row) <= MAX_PIECES]
         require(bool(chosen), f"Every validation line is longer than {MAX_PIECES} pieces.")
         chosen = chosen[:: math.ceil(len(chosen) / _VALIDATION_PAIRS)]
