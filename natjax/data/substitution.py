@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -15,20 +16,26 @@ from natjax.data.tokenizer import tidy
 from natjax.errors import require
 
 Word = tuple[str, str]  # a language, and its spelling
+_QUOTED = re.compile(r'^"(.+)"$')
 _LEAST_LINKS = 3
 _LONGEST = 100  # words; the aligner's time is quadratic
 
 
-def read_dictionary(path: Path) -> Iterator[tuple[str, str]]:
-    """A word and one of its translations on each line, as in MUSE."""
+def read_dictionary(path: Path) -> list[tuple[str, str]]:
+    """A word and one of its translations on each line, as in MUSE or a spreadsheet's export."""
+    entries = []
     for number, line in enumerate(stream_lines(path), 1):
-        cells = tidy(line).split()
+        cells = (tidy(cell) for cell in line.split("\t" if "\t" in line.strip() else None))
+        found = [_QUOTED.sub(r"\1", cell) for cell in cells if cell]
         require(
-            len(cells) in (0, 2),
-            f"{path}, line {number}, has {len(cells)} words. Write a word and one translation.",
+            len(found) in (0, 2),
+            f"{path}, line {number}, is not a word and one translation. Put a space between "
+            "them, or a tab if either has spaces of its own.",
         )
-        if cells:
-            yield cells[0], cells[1]
+        if found:
+            entries.append((found[0], found[1]))
+    require(bool(entries), f"{path} has no entry. Remove it to have a dictionary induced.")
+    return entries
 
 
 def induce(text: Pairs) -> list[tuple[str, str]]:

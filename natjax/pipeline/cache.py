@@ -51,6 +51,9 @@ class Stage:
 class Cache:
     root: Path
 
+    def __post_init__(self) -> None:
+        configure()
+
     def path(self, stage: Stage) -> Path:
         return self.root / "stages" / stage.key
 
@@ -70,7 +73,6 @@ class Cache:
 
     def build(self, stage: Stage, wait: bool = True) -> Path:
         """The stage's folder, made first if need be. Raises `Busy` if told not to wait."""
-        configure()
         for step in in_order([stage]):
             self._run(step, wait)
         return self.path(stage)

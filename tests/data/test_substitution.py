@@ -37,9 +37,16 @@ def test_an_induced_dictionary_has_the_grammars_words():
     assert {"dog": "Hund", "book": "Buch", "buys": "kauft"}.items() <= entries.items()
 
 
-def test_a_dictionary_file_may_have_tabs_and_blank_lines_but_no_phrases(tmp_path):
-    (path := tmp_path / "words").write_bytes("\ufeffdog\tHund\r\n\r\ncat  Katze".encode())
-    assert [*read_dictionary(path)] == [("dog", "Hund"), ("cat", "Katze")]
-    path.write_text("a ein\nteddy bear Teddy\n")
-    with pytest.raises(UserError, match="line 2, has 3 words"):
-        [*read_dictionary(path)]
+def test_a_dictionary_file_may_have_blank_lines_quotes_and_with_tabs_phrases(tmp_path):
+    text = '\ufeff"dog"\t"Hund"\t\r\n\r\ncat  Katze\nEis\tice cream'
+    (path := tmp_path / "words").write_bytes(text.encode())
+    assert read_dictionary(path) == [("dog", "Hund"), ("cat", "Katze"), ("Eis", "ice cream")]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("a ein\nteddy bear Teddy\n", "line 2, is not a word"), ("\n", "no entry")]
+)
+def test_an_ambiguous_or_empty_dictionary_is_refused(tmp_path, text, cause):
+    (path := tmp_path / "words").write_text(text)
+    with pytest.raises(UserError, match=cause):
+        read_dictionary(path)

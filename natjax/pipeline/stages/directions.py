@@ -110,7 +110,7 @@ class Directions(Tokenize):
 
     def _entries(self, held: set[str]) -> Iterator[tuple[Word, Word]]:
         for corpus in self.corpora:
-            found = [(pair, [*read_dictionary(path)]) for path, pair in _dictionaries(corpus)]
+            found = [(pair, read_dictionary(path)) for path, pair in _dictionaries(corpus)]
             if not found:
                 sample = Pairs.of(
                     pair for pair in even_sample(corpus) if held.isdisjoint(map(tidy, pair))
