@@ -26,7 +26,11 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         size,
         "speculative",
         Model(size.encoder(), Drafter(stack, Softmax(), block)),
-        {"speculative": Speculative(drafts=5), "draft": Speculative(verify=False)},
+        {
+            "speculative": Speculative(),
+            "wide": Speculative(drafts=5),
+            "draft": Speculative(verify=False),
+        },
         longer=2.5 if size.is_toy else 1.5,
     )
     # The drafter learns from the very search that will judge it.
