@@ -15,7 +15,6 @@ from natjax.pipeline.experiment import Experiment
 from natjax.pipeline.sizes import Size
 from natjax.pipeline.stages import Tokenize
 from natjax.search.left_to_right import Greedy
-from natjax.search.parallel import Argmax, NoisyParallel
 from natjax.training.guidance import Demonstrate, Imitate
 
 from . import hints
@@ -38,7 +37,7 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         plain,
         label="imitation",
         model=plain.model.clone(decoder=plain.model.decoder.clone(stack=Stack(block, size.layers))),
-        searches={"argmax": Argmax(), "rescore": NoisyParallel(lengths=7, samples=1)},
+        searches=plain.searches | {"rescore": replace(plain.searches["rescore"], lengths=7)},
         objective=Imitate(),
         guide=demonstrator,
     )

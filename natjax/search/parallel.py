@@ -1,7 +1,7 @@
 """One pass of a parallel decoder, and the ways to choose among several."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -21,6 +21,10 @@ from natjax.structs import EOS, PAD, Hypotheses, Plan, Source, closed, for_candi
 class _Pass(NamedTuple):
     tokens_NxT: jax.Array  # closed by one EOS
     log_prob_N: jax.Array  # of the plan and of the tokens in its slots
+
+
+def _merged(model: Model, tokens: jax.Array) -> jax.Array:
+    return closed(tokens, (tokens > EOS) & ~model.stutters(tokens), tokens)[0][..., :-1]
 
 
 @part
@@ -81,9 +85,7 @@ class Collapsed(Argmax):
         self, model: Model, teacher: Model | None, source: Source, plan: Plan | None, width: int
     ) -> Hypotheses:
         found = super().fill(model, teacher, source, plan, width)
-        tokens = found.tokens_BxKxT
-        kept = (tokens > EOS) & ~model.stutters(tokens)
-        return found._replace(tokens_BxKxT=closed(tokens, kept, tokens)[0])
+        return found._replace(tokens_BxKxT=_merged(model, found.tokens_BxKxT))
 
 
 @part
@@ -117,6 +119,7 @@ class LengthBeam(Argmax):
     temperature: float = 0.5
     length_penalty: float = 1.0
     seed: int = 0
+    merge: bool = field(default=False, kw_only=True)  # each candidate's repeats, before the choice
 
     def __post_init__(self) -> None:
         require_positive(self, "lengths", "samples")
@@ -143,6 +146,8 @@ class LengthBeam(Argmax):
     ) -> Hypotheses:
         assert plan is not None
         written = self._one_pass(model, source, plan, width)
+        if self.merge:
+            written = written._replace(tokens_NxT=_merged(model, written.tokens_NxT))
         found = Hypotheses(
             written.tokens_NxT.reshape(-1, self.candidates, width), plan.log_prob_BxK
         )
