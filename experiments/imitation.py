@@ -38,6 +38,7 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         label="imitation",
         model=plain.model.clone(decoder=plain.model.decoder.clone(stack=Stack(block, size.layers))),
         searches=plain.searches | {"rescore": replace(plain.searches["rescore"], lengths=7)},
-        objective=Imitate(),
+        # At the published weight the actions would hardly count in a short run.
+        objective=Imitate() if size.is_published else Imitate(weight=0.2),
         guide=demonstrator,
     )
