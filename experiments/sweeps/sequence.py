@@ -15,10 +15,18 @@ from .. import hints
 
 def sweep(data: Tokenize, size: Size) -> list[Entry]:
     theirs = hints.experiment(data, size)
-    terms = [f"schedule.epochs={theirs.schedule.epochs}", f"spliced={theirs.spliced}"]
-    terms += ["inherit_decoder=true", "model.sampled_softmax=true"]
+    length = f"schedule.epochs={theirs.schedule.epochs}"
+    terms = [
+        length,
+        f"spliced={theirs.spliced}",
+        "inherit_decoder=true",
+        "model.sampled_softmax=true",
+    ]
     return [
         Entry("transformer"),
         Entry("nat", [*terms, "model.decoder.latent.counting=true"], label="nat"),
-        *(Entry(name, against="nat") for name in ("hints", "imitation", "reinforce", "fs_decoder")),
+        Entry("hints", against="nat"),
+        Entry("imitation", [length], label="imitation", against="nat"),  # by default it is longer
+        Entry("reinforce", against="nat"),
+        Entry("fs_decoder", against="nat"),
     ]
