@@ -11,8 +11,8 @@ def keep_freed() -> None:
     """Reuse what a compiled call frees: having it mapped anew takes a quarter of a training step.
 
     This is for the whole process, so only the command line asks. Blocks of over 64 MB are kept
-    only for the main thread. One arena would keep them for all, but makes compiling half as slow
-    again on two cores.
+    only for the main thread. One arena would keep them for all, but the compiler's threads would
+    then wait on its lock.
     """
     if _GLIBC:
         for setting, value in [(_TOP_PAD, 64 << 20), (_MMAP_MAX, 0), (_TRIM_THRESHOLD, -1)]:
