@@ -24,14 +24,17 @@ from . import transformer
 
 def experiment(data: Tokenize, size: Size) -> Experiment:
     latent = Length(copying=Copy(temperature=0.3), counting=True)
-    # A short run repeats itself, and merging that leaves its candidates short.
-    rescore = NoisyParallel(9, 1, length_penalty=1 if size.is_published else 2, merge=True)
     plain = transformer.student(
         data,
         size,
         "hints",
         Model(size.encoder(), Parallel(size.stack(), Softmax(), latent)),
-        {"argmax": Argmax(), "rescore": rescore},
+        {"argmax": Argmax(), "rescore": rescoring(size, 9)},
         longer=2.5 if size.is_toy else 1.5,
     )
     return replace(plain, objective=Hints())
+
+
+def rescoring(size: Size, lengths: int) -> NoisyParallel:
+    # A short run repeats itself, and merging that leaves its candidates short.
+    return NoisyParallel(lengths, 1, length_penalty=1 if size.is_published else 2, merge=True)

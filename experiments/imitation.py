@@ -40,7 +40,7 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         schedule=replace(
             plain.schedule, epochs=plain.schedule.epochs * (1 if size.is_toy else 1.5)
         ),
-        searches=plain.searches | {"rescore": replace(plain.searches["rescore"], lengths=7)},
+        searches=plain.searches | {"rescore": hints.rescoring(size, 7)},
         # At the published weight the actions would hardly count in a short run.
         objective=Imitate() if size.is_published else Imitate(weight=0.2),
         guide=demonstrator,
