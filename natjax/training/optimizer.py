@@ -65,7 +65,7 @@ def _orthogonalised(x: jax.Array, precision: str) -> jax.Array:
     for _ in range(_ITERATIONS):
         step = b * gram + c * product(gram, 2, gram, 1)
         x = a * x + (product(x, 2, step, 1) if long == 1 else product(step, 2, x, 1))
-        gram = product(x, long, x, long)
+        gram = product(x, long, x, long)  # the compiler drops the last one
     return x * _ADAMS_RMS * x.shape[long] ** 0.5
 
 
