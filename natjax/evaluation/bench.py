@@ -161,10 +161,14 @@ def _spread(items: list[int], most: int) -> list[int]:
     return [items[i * len(items) // count] for i in range(count)]
 
 
-def table(report: dict[str, Any]) -> list[str]:
+def baseline_of(systems: list[dict[str, Any]]) -> dict[str, Any]:
     """Speed-ups are against greedy search, CTranslate2's if it ran, or else the first system."""
+    return max(systems, key=lambda s: (s["autoregressive_greedy"], s["engine"] == PEER))
+
+
+def table(report: dict[str, Any]) -> list[str]:
     systems = report["systems"]
-    baseline = max(systems, key=lambda s: (s["autoregressive_greedy"], s["engine"] == PEER))
+    baseline = baseline_of(systems)
 
     def cells(s: dict[str, Any]) -> dict[str, str]:
         median, least = s["latency_ms"]["median"], s.get("floor")

@@ -11,7 +11,9 @@ from typer import Option
 from natjax.cli.common import Runs
 from natjax.console import say
 from natjax.data.text import write_lines
-from natjax.evaluation.bench import Benchmark
+from natjax.errors import require
+from natjax.evaluation.bench import Benchmark, baseline_of
+from natjax.evaluation.systems import PEER
 from natjax.inference.translator import Translator
 from natjax.pipeline.cache import Cache
 from natjax.pipeline.runner import Request, Run
@@ -93,7 +95,8 @@ def results(
                 say(f"{name}, {label}: {'outdated' if label in rows else 'not trained'}")
         own |= {"rows": rows, "missing": [o.label for o in outcomes if o.label not in rows]}
         if name in (time or ()):
-            own["timing"] = _timing(done, cache)
+            require(bool(done), f"No model of {name} is in {runs}. Add --train.")
+            own["timing"] = merged(own.get("timing", []), _timing(done, cache))
         write_lines(path, [json.dumps(record, indent=1)])
     results_page.write(record, docs)
 
@@ -106,11 +109,22 @@ def _row(run: Run, baseline: Run | None, suffixes: bool, cache: Cache) -> dict[s
     return run.metrics(cache) | {"scores": scores}
 
 
-def _timing(runs: dict[str, Run], cache: Cache) -> dict[str, Any]:
+def _timing(runs: dict[str, Run], cache: Cache) -> list[dict[str, Any]]:
     """Each model's default search, and the Transformer's greedy one."""
     searches = [f"{label}:{next(iter(run.experiment.searches))}" for label, run in runs.items()]
     searches += ["transformer:greedy"] * ("transformer" in runs)
     first = next(iter(runs.values()))
     sources = first.stages[0].text(cache).sources
     models = {label: partial(Translator, run.load(cache)) for label, run in runs.items()}
-    return Benchmark(50, 500, 3, searches, sizes=(), thorough=False).run(dict(models), sources)
+    report = Benchmark(50, 500, 3, searches, sizes=(), thorough=False).run(dict(models), sources)
+    machine = {name: report[name] for name in ("hardware", "versions")}
+    return [system | machine for system in report["systems"]]
+
+
+def merged(recorded: list[dict[str, Any]], timed: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Models that were not timed anew keep their figures. Only speed-ups compare across runs."""
+    if (peer := baseline_of(timed))["engine"] == PEER:
+        unit = peer["latency_ms"]["median"]
+        timed = [system | {"speed_up": unit / system["latency_ms"]["median"]} for system in timed]
+    models = {system["model"] for system in timed}
+    return [system for system in recorded if system["model"] not in models] + timed

@@ -48,8 +48,7 @@ def filled(page: str, record: dict[str, Any]) -> str:
 def _table(name: str, record: dict[str, Any]) -> str:
     """Columns that would be empty are left out."""
     task, rows = record[name], []
-    timed = task.get("timing", {}).get("systems", [])
-    speeds = {(s["model"], s["search"]): s for s in timed if s["engine"] == OURS}
+    speeds = {(s["model"], s["search"]): s for s in task.get("timing", []) if s["engine"] == OURS}
     bleus = [s["bleu"] for row in task["rows"].values() for s in row["scores"].values()]
     for label, row in task["rows"].items():
         for number, (search, scores) in enumerate(row["scores"].items()):
@@ -67,6 +66,7 @@ def _table(name: str, record: dict[str, Any]) -> str:
                     "Suffixes": "suffix_accuracy" in scores and f"{scores['suffix_accuracy']:.1%}",
                     "Repeats": f"{scores['repeated_words']:.1%}",
                     "ms": speed and f"{speed['latency_ms']['median']:.1f}",
+                    "Speed-up": speed and "speed_up" in speed and f"{speed['speed_up']:.2f}",
                     "Sentences/s": speed and f"{speed['sentences_per_second']:,.0f}",
                     "Updates": training and f"{training['step']:,}",
                     "Training": training and duration(training["seconds"]),
@@ -92,11 +92,11 @@ def _plot(task: dict[str, Any], path: Path) -> None:
     with matplotlib.rc_context(STYLE):
         figure = Figure((9, 5), layout="constrained", facecolor="white")
         axes = figure.subplots()
-        for system in task["timing"]["systems"]:
+        for system in (system for system in task["timing"] if "speed_up" in system):
             model, search, is_ours = system["model"], system["search"], system["engine"] == OURS
             if not is_ours and (system["shortlist"] or model != "transformer"):
                 continue
-            at = system["latency_ms"]["median"], task["rows"][model]["scores"][search]["bleu"]
+            at = 1 / system["speed_up"], task["rows"][model]["scores"][search]["bleu"]
             name = (
                 f"{model if is_ours else 'CTranslate2'}{f', {search}' * (model == 'transformer')}"
             )
@@ -113,4 +113,5 @@ def _plot(task: dict[str, Any], path: Path) -> None:
             )
         latency_axis(axes)
         axes.set(ylabel="BLEU", title="Multi30k de-en, size tiny, two CPU cores")
+        axes.set_xlabel("Median latency at batch 1, over that of CTranslate2's greedy search")
         figure.savefig(path, metadata={"Date": None, "Creator": None})

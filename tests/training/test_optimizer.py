@@ -27,6 +27,22 @@ def test_block_matrices_are_orthogonalised_and_the_rest_gets_adams_sign_step():
     assert steps.min() > 0 and steps.max() == pytest.approx(steps.min(), rel=0.01)
 
 
+def test_a_later_update_follows_nesterovs_sum_of_the_gradients_so_far():
+    gradients = 0.01 * np.random.default_rng(0).normal(size=(4, 1, 8, 16)).astype("f")
+    made = optimizer(0.0, "float32")
+
+    def last_update(matrices):
+        trees = [{"blocks": {"a": matrix}, "norm": np.zeros(4, "f")} for matrix in matrices]
+        state = made.init(trees[0])
+        for tree in trees:
+            updates, state = jax.jit(made.update)(tree, state, tree)
+        return updates["blocks"]["a"]
+
+    # Orthogonalising ignores scale, so a first update shows what any one direction gives.
+    nesterov = np.tensordot([0.95**4, 0.95**3, 0.95**2, 1 + 0.95], gradients, 1).astype("f")
+    np.testing.assert_allclose(last_update(gradients), last_update([nesterov]), atol=1e-4)
+
+
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.03)])
 def test_muon_is_that_of_optax(precision, tolerance):
     rng = np.random.default_rng(0)
