@@ -5,6 +5,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 import jax
 import numpy as np
@@ -22,14 +23,20 @@ jax.config.update("jax_default_matmul_precision", "highest")
 # Most programs here run a few times, so compiling is nearly all of their cost.
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
 jax.config.update("jax_disable_most_optimizations", True)
+# Unoptimised, the older emitters compile three times as fast. Later versions lack them.
+USUAL = {"xla_cpu_use_fusion_emitters": True} if jax.__version_info__ < (0, 11) else {}
+COMPILE = jax.stages.Lowered.compile
+FLAGS = "--xla_cpu_parallel_codegen_split_count=1", *(f"--{flag}=false" for flag in USUAL)
+os.environ["XLA_FLAGS"] = " ".join([*FLAGS, os.environ.get("XLA_FLAGS", "")])
 
 
 @contextmanager
 def optimised():
-    before = jax.config.read("jax_disable_most_optimizations")
+    before, lowered = jax.config.read("jax_disable_most_optimizations"), jax.stages.Lowered
     jax.config.update("jax_disable_most_optimizations", False)
     try:
-        yield
+        with patch.object(lowered, "compile", lambda self: COMPILE(self, USUAL or None)):
+            yield
     finally:
         jax.config.update("jax_disable_most_optimizations", before)
 
