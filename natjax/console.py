@@ -37,20 +37,20 @@ def progress(label: str, total: int | None, start: int = 0) -> Iterator[Callable
     """
     parts = *Progress.get_default_columns(), MofNCompleteColumn()
     live = _console.is_terminal and total is not None
-    logged, done_then = time.monotonic(), start
+    marks = [(time.monotonic(), start)]  # the start, and each line so far
     with Progress(
         *parts, console=_console, transient=True, disable=not live, redirect_stdout=False
     ) as bar:
         task = bar.add_task(label, total=total, completed=start)
 
         def update(done: int) -> None:
-            nonlocal logged, done_then
             bar.update(task, completed=done)
-            elapsed = time.monotonic() - logged
-            if total and not live and done > done_then and elapsed > _LOG_SECONDS:
-                # From the latest pace, since the start is mostly compilation.
-                left = elapsed * (total - done) / (done - done_then)
-                logged, done_then = time.monotonic(), done
+            now, (logged, done_then) = time.monotonic(), marks[-1]
+            if total and not live and done > done_then and now - logged > _LOG_SECONDS:
+                # The pace since the first line, since the start is mostly compilation.
+                since, done_then = marks[:2][-1]
+                left = (now - since) * (total - done) / (done - done_then)
+                marks.append((now, done))
                 say(f"  {label} {done}/{total}, {duration(left)} left")
 
         yield update
