@@ -27,15 +27,14 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         BertEncoder(Stack(ConsultingEncoderBlock(**block), size.layers)),
         LeftToRight(Stack(ConsultingDecoderBlock(**block), size.layers), Softmax()),
     )
-    return warm_started(replace(plain, label="bert_fused", model=model), plain)
+    return warm_started(replace(plain, label="bert_fused", model=model), plain, size)
 
 
-def warm_started(experiment: Experiment, plain: Experiment) -> Experiment:
+def warm_started(experiment: Experiment, plain: Experiment, size: Size) -> Experiment:
     """It goes on from the plain model's weights, on the raw targets, with a fresh schedule."""
-    schedule = replace(plain.schedule, learning_rate=plain.schedule.learning_rate / 2)
     return replace(
         experiment,
-        schedule=schedule,
+        schedule=size.by_steps(),
         teacher=plain,
         distill=False,
         inherit=True,

@@ -31,7 +31,7 @@ ZERO_SHOT = ["text.pairs=en-de,en-fr", "schedule.steps=4000"]
 
 def sweep(data: Tokenize, size: Size) -> list[Entry]:
     plain = transformer.experiment(data, size)
-    again = bert_fused.warm_started(plain, plain)
+    again = bert_fused.warm_started(plain, plain, size)
 
     def trained_on(data: Tokenize, size: Size) -> Experiment:
         return again

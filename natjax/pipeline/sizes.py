@@ -46,7 +46,7 @@ class Size:
         return min(int(max(round(pairs / 5, -3), 1000)), self.vocabulary)
 
     def by_steps(self) -> Schedule:
-        """About twice a Transformer's updates, for text whose amount is not the corpus's."""
+        """About twice a Transformer's updates, whatever the text and however it is batched."""
         steps = self.examples * _PAIR_TOKENS // self.schedule.batch_tokens
         return dataclasses.replace(self.schedule, steps=steps)
 
