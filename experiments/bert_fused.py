@@ -27,14 +27,15 @@ def experiment(data: Tokenize, size: Size) -> Experiment:
         BertEncoder(Stack(ConsultingEncoderBlock(**block), size.layers)),
         LeftToRight(Stack(ConsultingDecoderBlock(**block), size.layers), Softmax()),
     )
-    return warm_started(replace(plain, label="bert_fused", model=model), plain, size)
+    return warm_started(replace(plain, label="bert_fused", model=model), plain)
 
 
-def warm_started(experiment: Experiment, plain: Experiment, size: Size) -> Experiment:
+def warm_started(experiment: Experiment, plain: Experiment) -> Experiment:
     """It goes on from the plain model's weights, on the raw targets, with a fresh schedule."""
+    schedule = replace(plain.schedule, learning_rate=plain.schedule.learning_rate / 2)
     return replace(
         experiment,
-        schedule=size.by_steps(),
+        schedule=schedule,
         teacher=plain,
         distill=False,
         inherit=True,

@@ -26,22 +26,26 @@ from natjax.sweeps.sweep import Entry
 from .. import bert_fused, mbart, mrasp, mrasp2, transformer
 
 FEW = 3000
-ZERO_SHOT = ["text.pairs=en-de,en-fr", "schedule.steps=4000"]
+# Short, so that each run takes under an hour on two slow cores.
+DENOISING = ["teacher.schedule.steps=4000"]
+ZERO_SHOT = ["text.pairs=en-de,en-fr", "schedule.steps=2000"]
 
 
 def sweep(data: Tokenize, size: Size) -> list[Entry]:
     plain = transformer.experiment(data, size)
-    again = bert_fused.warm_started(plain, plain, size)
+    again = bert_fused.warm_started(plain, plain)
+    # In updates, since BERT's own tokens are more and an epoch with them has more batches.
+    as_long = [f"schedule.steps={size.by_steps().steps}"]
 
     def trained_on(data: Tokenize, size: Size) -> Experiment:
         return again
 
     entries = [
         Entry("transformer"),
-        Entry(trained_on, label="trained on"),
-        Entry("bert_fused", against="trained on"),
+        Entry(trained_on, as_long, label="trained on"),
+        Entry("bert_fused", as_long, label="bert_fused", against="trained on"),
         Entry(few_pairs, ["teacher=none"], label="few pairs"),
-        Entry(few_pairs, label="mbart", against="few pairs"),
+        Entry(few_pairs, DENOISING, label="mbart", against="few pairs"),
     ]
     try:
         unseen = open_corpus(data.corpus.origin, "de-fr")

@@ -70,7 +70,8 @@ def _table(name: str, record: dict[str, Any]) -> str:
                     "Sentences/s": speed and f"{speed['sentences_per_second']:,.0f}",
                     "Updates": training and f"{training['step']:,}",
                     "Training": training and duration(training["seconds"]),
-                    "On": training and training["hardware"].removeprefix("1 x "),
+                    "On": training
+                    and "{hardware}, {precision}".format_map(training).removeprefix("1 x "),
                 }
             )
     missing = f"Not run: {', '.join(f'`{label}`' for label in task['missing'])}.\n"
