@@ -23,7 +23,7 @@ from natjax.sweeps.sweep import Outcome, Sweep
 
 
 class Task(NamedTuple):
-    """A table. Shares are of its first row."""
+    """A table."""
 
     corpus: str  # a folder under --corpora
     pair: str

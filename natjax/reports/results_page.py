@@ -49,7 +49,7 @@ def _table(name: str, record: dict[str, Any]) -> str:
     """Columns that would be empty are left out."""
     task, rows = record[name], []
     speeds = {(s["model"], s["search"]): s for s in task.get("timing", []) if s["engine"] == OURS}
-    bleus = [s["bleu"] for row in task["rows"].values() for s in row["scores"].values()]
+    teacher = task["rows"].get("transformer", {}).get("scores", {}).get("beam")
     for label, row in task["rows"].items():
         for number, (search, scores) in enumerate(row["scores"].items()):
             paper = _PAPERS.get(f"{label} {search}") if name == "reference" else None
@@ -60,7 +60,7 @@ def _table(name: str, record: dict[str, Any]) -> str:
                     "Search": search,
                     "BLEU": f"{scores['bleu']:.2f}",
                     "chrF": f"{scores['chrf']:.1f}",
-                    "Share": f"{scores['bleu'] / bleus[0]:.3f}",
+                    "Share": teacher and f"{scores['bleu'] / teacher['bleu']:.3f}",
                     "Paper's": paper and f"{paper[0] / paper[1]:.2f}{'' if paper[2] else '†'}",
                     "Gain": "gain" in scores and "{gain:+.2f}, p = {p:.3f}".format_map(scores),
                     "Suffixes": "suffix_accuracy" in scores and f"{scores['suffix_accuracy']:.1%}",
