@@ -68,7 +68,7 @@ def test_rematerializing_keeps_fewer_activations():
 
 def check_lowering(run):
     """For eight devices that are not there. This checks lowering, and not compilation."""
-    mesh = jax.sharding.AbstractMesh((8,), ("rows",))
+    mesh = jax.sharding.AbstractMesh((8,), ("rows",), (jax.sharding.AxisType.Auto,))
 
     def export(function, *arguments):
         exported = jax.export.export(function, platforms=["tpu", "cuda"])(*arguments)
