@@ -38,9 +38,14 @@ def translator(trained, tmp_path_factory):
 
 
 def test_the_loss_falls(trained):
-    stage = trained.cache.path(trained.run.experiment.train(trained.run.data).history()[0])
-    losses = [json.loads(line)["loss"] for line in read_lines(stage / "metrics.jsonl")]
-    assert losses[-1] < 0.5 * losses[0]
+    def losses(stage):
+        lines = read_lines(trained.cache.path(stage) / "metrics.jsonl")
+        return [json.loads(line)["loss"] for line in lines]
+
+    stage = trained.run.experiment.train(trained.run.data).history()[0]
+    first, *_, last = losses(stage)
+    # A model that starts from another's weights has less far to fall.
+    assert last < first and last < 0.5 * losses(stage.start or stage)[0]
 
 
 def test_every_search_learns_the_toy_grammar_from_raw_targets(trained, translator):
