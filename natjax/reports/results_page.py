@@ -106,7 +106,7 @@ def _plot(task: dict[str, Any], path: Path) -> None:
             axes.annotate(
                 name,
                 at,
-                (0, 5 if is_ours else -13),
+                (0, 5) if is_ours else (-15, 6) if search == "beam" else (0, -13),
                 textcoords="offset points",
                 ha="center",
                 size=8,
