@@ -172,10 +172,11 @@ class Decoding:
             if key not in self._compiled:
                 began = time.perf_counter()
                 jitted = jax.jit(function, static_argnums=range(len(static)))
-                # Unless told, an accelerator rounds the operands of float32 products.
-                rounding = "highest" if self.precision == "float32" else None
+                # Unless told, an accelerator rounds the operands of float32 products. A CPU never
+                # does, and if told it multiplies a lone row ten times slower.
+                is_told = self.precision == "float32" and jax.default_backend() != "cpu"
                 try:
-                    with jax.default_matmul_precision(rounding):
+                    with jax.default_matmul_precision("highest" if is_told else None):
                         self._compiled[key] = compiled(jitted.lower(*static, *arrays))
                 except (
                     flax.errors.ScopeParamShapeError,
