@@ -9,6 +9,7 @@ has never seen.
 """
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -26,6 +27,8 @@ from natjax.sweeps.sweep import Entry
 from .. import bert_fused, mbart, mrasp, mrasp2, transformer
 
 FEW = 3000
+# The paper's choice for a German source.
+GERMAN_BERT = "model.encoder.bert=google-bert/bert-base-german-cased"
 # Short, so that each run takes under an hour on two slow cores.
 DENOISING = ["teacher.schedule.steps=4000"]
 ZERO_SHOT = ["text.pairs=en-de,en-fr", "schedule.steps=2000"]
@@ -35,7 +38,8 @@ def sweep(data: Tokenize, size: Size) -> list[Entry]:
     plain = transformer.experiment(data, size)
     again = bert_fused.warm_started(plain, plain)
     # In updates, since BERT's own tokens are more and an epoch with them has more batches.
-    as_long = [f"schedule.steps={size.by_steps().steps}"]
+    as_long = [f"schedule.steps={math.ceil(size.by_steps().steps / 2)}"]
+    bert = [GERMAN_BERT] if data.corpus.pair[0] == "de" else []
 
     def trained_on(data: Tokenize, size: Size) -> Experiment:
         return again
@@ -43,7 +47,7 @@ def sweep(data: Tokenize, size: Size) -> list[Entry]:
     entries = [
         Entry("transformer"),
         Entry(trained_on, as_long, label="trained on"),
-        Entry("bert_fused", as_long, label="bert_fused", against="trained on"),
+        Entry("bert_fused", as_long + bert, label="bert_fused", against="trained on"),
         Entry(few_pairs, ["teacher=none"], label="few pairs"),
         Entry(few_pairs, DENOISING, label="mbart", against="few pairs"),
     ]

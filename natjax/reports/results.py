@@ -70,7 +70,7 @@ def results(
     corpora: Annotated[Path, Option(help="It holds a folder for each task's corpus.")],
     runs: Runs = Path("runs"),
     docs: Path = Path("docs"),
-    train: Annotated[bool, Option(help="Run what is missing or outdated.")] = False,
+    train: Annotated[bool, Option(help="Run what is missing, outdated or to be timed.")] = False,
     time: Annotated[list[str] | None, Option(help="Time this task's models; repeatable.")] = None,
 ) -> None:
     """A row whose run is not in the cache keeps its recorded figures."""
@@ -80,10 +80,11 @@ def results(
         own, done, rows = record.setdefault(name, {"rows": {}}), {}, {}
         outcomes = [*task.outcomes(corpora)]
         suffixes = has_stems(outcome.run for outcome in outcomes if outcome.run)
+        stale = outdated(outcomes, own["rows"])
         for outcome in outcomes:
             run, label = outcome.run, outcome.label
             assert run, outcome.reason
-            if train:
+            if train and (label in with_peers(outcomes, stale) or name in (time or ())):
                 run.execute(cache, runs / run.folder_name)
             if all(map(cache.has, run.stages)):
                 done[label] = run
@@ -91,7 +92,7 @@ def results(
                 continue
             if label in own["rows"]:
                 rows[label] = own["rows"][label]
-            if rows.get(label, {}).get("stage") != run.experiment.train(run.data).key:
+            if label in stale:
                 say(f"{name}, {label}: {'outdated' if label in rows else 'not trained'}")
         own |= {"rows": rows, "missing": [o.label for o in outcomes if o.label not in rows]}
         if name in (time or ()):
@@ -99,6 +100,18 @@ def results(
             own["timing"] = merged(own.get("timing", []), _timing(done, cache))
         write_lines(path, [json.dumps(record, indent=1)])
     results_page.write(record, docs)
+
+
+def outdated(outcomes: list[Outcome], rows: dict[str, Any]) -> set[str]:
+    """The labels with no recorded row, or with one from another training stage."""
+    keys = {o.label: o.run and o.run.experiment.train(o.run.data).key for o in outcomes}
+    return {label for label, key in keys.items() if rows.get(label, {}).get("stage") != key}
+
+
+def with_peers(outcomes: list[Outcome], labels: set[str]) -> set[str]:
+    """A gain needs its baseline's run, and a new baseline changes every gain over it."""
+    baseline = {o.label: o.against or o.label for o in outcomes}
+    return {label for label in baseline if baseline[label] in map(baseline.get, labels)}
 
 
 def _row(run: Run, baseline: Run | None, suffixes: bool, cache: Cache) -> dict[str, Any]:

@@ -1,4 +1,6 @@
-from natjax.reports.results import merged
+from natjax.pipeline.runner import Run
+from natjax.reports.results import merged, outdated, with_peers
+from natjax.sweeps.sweep import Outcome
 
 
 def system(model, ms, engine="natjax"):
@@ -17,3 +19,16 @@ def test_a_speed_up_is_over_the_peer_in_the_run_that_timed_the_model():
 def test_without_the_peer_there_is_no_speed_up():
     (alone,) = merged([], [system("transformer", 8)])
     assert "speed_up" not in alone
+
+
+def test_a_row_is_outdated_when_its_training_stage_has_changed():
+    short, long = (Run.resolve("transformer", steps=steps) for steps in (1, 2))
+    row = {"stage": short.experiment.train(short.data).key}
+    outcomes = [Outcome("same", run=short), Outcome("changed", run=long), Outcome("new", run=short)]
+    assert outdated(outcomes, {"same": row, "changed": row}) == {"changed", "new"}
+
+
+def test_a_row_is_retrained_with_its_baseline_and_the_others_tested_against_that():
+    outcomes = [Outcome("a"), Outcome("b", "a"), Outcome("c", "a"), Outcome("d")]
+    assert with_peers(outcomes, {"b"}) == with_peers(outcomes, {"a"}) == {"a", "b", "c"}
+    assert with_peers(outcomes, {"d"}) == {"d"}
