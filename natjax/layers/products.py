@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+_FEW_ROWS = 32
+
 
 class Quantized(NamedTuple):
     """A matrix in int8, with a row and a scale for each of its outputs."""
@@ -46,8 +48,13 @@ def _product(x: jax.Array, weight: jax.Array | Quantized, axis: int) -> jax.Arra
         values_NxD, scale_N = quantized(x_NxD)
         product = _in_int8(values_NxD, weight.values_FxD)
         product = product * scale_N[:, None] * weight.scale_F
+    elif weight.dtype == jnp.bfloat16:
+        product = _in_bfloat16(x_NxD, weight, axis)
+    elif axis == 1 and 1 < len(x_NxD) <= _FEW_ROWS:
+        # A CPU repacks the right operand in every call, which for few rows outweighs the product.
+        product = jax.lax.optimization_barrier(_dot(weight, x_NxD, 1)).T
     else:
-        product = (_in_bfloat16 if weight.dtype == jnp.bfloat16 else _dot)(x_NxD, weight, axis)
+        product = _dot(x_NxD, weight, axis)
     return product.reshape(*x.shape[:-1], -1)
 
 

@@ -18,6 +18,12 @@ def test_int8_is_within_its_rounding_and_a_loud_row_spoils_no_other(rows):
     assert (error <= 0.03 * np.linalg.norm(x, axis=1, keepdims=True)).all()
 
 
+@pytest.mark.parametrize("rows", [1, 7, 40])
+def test_float32_is_the_plain_product_for_any_number_of_rows(rows):
+    x = np.resize(X, (rows, 64))
+    np.testing.assert_allclose(against_rows(jnp.array(x), TABLE), x @ TABLE.T, atol=1e-4)
+
+
 @pytest.mark.parametrize(("product", "weight"), [(dense, TABLE.T), (against_rows, TABLE)])
 def test_bfloat16_gradients_match_the_formula(product, weight):
     g = RNG.normal(size=(5, 7)).astype("f")
