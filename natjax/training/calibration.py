@@ -26,5 +26,7 @@ def calibrated(
     ]
     scores = [validate(choice) for choice in choices]
     best = int(np.argmax(scores))
-    say(f"  length bias {LENGTH_BIASES[best]:g}: val_bleu {scores[best]:.2f}, {scores[0]:.2f} at 0")
+    if best:
+        gain = f"from {scores[0]:.2f} to {scores[best]:.2f}"
+        say(f"  a length bias of {LENGTH_BIASES[best]:g} raises val_bleu {gain}")
     return choices[best], scores[best]

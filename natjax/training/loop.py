@@ -174,7 +174,10 @@ class Training:
                     break
         if not is_last:
             return sharding.fetch(stepper.state.params)
-        return kept.chosen(standing, self.validate)
+        chosen = kept.chosen(standing, self.validate)
+        if standing.best_step == 0 and chosen is kept.best:
+            say(f"  the starting weights are kept: nothing beat their {standing.val_bleu:.2f}")
+        return chosen
 
 
 def _profiled(steps: range, folder: str | None) -> Iterator[int]:
