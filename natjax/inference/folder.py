@@ -20,7 +20,7 @@ from natjax.models.encoders import BertEncoder
 from natjax.models.model import Model, Trained
 from natjax.search.base import Search
 
-FORMAT = 4
+FORMAT = 5
 DESCRIPTION, WEIGHTS, TOKENIZER = "model.json", "weights.safetensors", "tokenizer.model"
 TEACHER = "teacher"
 # A whole new model waits in this subfolder while it replaces the old one's files.
@@ -46,6 +46,7 @@ class ModelFolder:
     teacher: "ModelFolder | None" = None
     shortlist: Shortlist | None = None
     bert: Bert | None = None
+    sentences: int = 1  # a line with more is translated a sentence at a time
 
     @property
     def languages(self) -> tuple[str, ...]:
@@ -64,6 +65,7 @@ class ModelFolder:
             "natjax": __version__,
             "pair": self.pair,
             "toy": self.is_toy,
+            "sentences": self.sentences,
             "tokenizer": self.tokenizer.settings,
             "crc32": {name: zlib.crc32(content) for name, content in contents.items()},
             "model": spec.to_json(self.trained.model),
@@ -126,6 +128,7 @@ class ModelFolder:
             teacher,
             shortlist,
             bert,
+            int(description["sentences"]),
         )
 
 
@@ -146,5 +149,6 @@ def _upgraded(description: dict[str, Any], root: Path) -> dict[str, Any]:
         "Upgrade natjax.",
     )
     # Every field that a part has gained since format 1 has a default.
-    since = {"crc32": 2, "tokenizer": 4}
-    return {key: {} for key, first in since.items() if description["format"] < first} | description
+    added = [("crc32", 2, {}), ("tokenizer", 4, {}), ("sentences", 5, 1)]
+    lacking = {key: value for key, since, value in added if description["format"] < since}
+    return lacking | description

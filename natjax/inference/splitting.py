@@ -1,20 +1,40 @@
-"""Lines longer than a model was trained on, in parts that it can translate."""
+"""Lines with more pieces or sentences than a model was trained on, in parts it can translate."""
+
+from contextlib import suppress
+
+import numpy as np
 
 from natjax.data.corpus import primary
+from natjax.data.rows import Rows
 from natjax.data.tokenizer import Tokenizer, tidy
 from natjax.structs import EOS
 
 _UNSPACED = ("zh", "ja")
+_SAMPLE = 10_000
+
+
+def sentences(line: str, language: str) -> list[str]:
+    # `make device-report` runs with no install step, on images that lack this library.
+    with suppress(ModuleNotFoundError):
+        import sentencex
+
+        text = tidy(line)
+        found = [part for part in sentencex.segment(primary(language), text) if part.strip()]
+        if "".join("".join(found).split()) == "".join(text.split()):  # no text may be lost
+            return found
+    return [line]
+
+
+def most_sentences(sources: Rows, tokenizer: Tokenizer, language: str) -> int:
+    """The most that one source in a hundred has. Given more, a model drops or merges some."""
+    sample = [sources[i] for i in range(0, len(sources), len(sources) // _SAMPLE + 1)]
+    counts = [len(sentences(line, language)) for line in tokenizer.decode(sample)]
+    return max(int(np.quantile(counts, 0.99, method="lower")), 1)
 
 
 def split(line: str, tokenizer: Tokenizer, language: str, longest: int) -> list[list[int]]:
     """The ids of each sentence, or of each part of one that is still over `longest`."""
-    import sentencex  # an accelerator's image may lack it, and only long lines need it
-
-    sentences = [text for text in sentencex.segment(primary(language), tidy(line)) if text.strip()]
-    if "".join("".join(sentences).split()) != "".join(tidy(line).split()):
-        sentences = [line]  # whatever the library does, no text may be lost
-    rows = tokenizer.encode(sentences)
+    rows = tokenizer.encode(sentences(line, language))
     return [part for row in rows for part in _cut(row[:-1], tokenizer, max(longest - 1, 1))]
 
 

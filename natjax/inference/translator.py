@@ -14,7 +14,7 @@ from natjax.errors import UserError, require, unknown
 from natjax.inference.decoding import MAX_PIECES, Decoding
 from natjax.inference.explaining import explained
 from natjax.inference.folder import ModelFolder
-from natjax.inference.splitting import joined, split
+from natjax.inference.splitting import joined, sentences, split
 from natjax.runtime import configure, decoding_precision
 from natjax.search.base import Candidate, Search
 from natjax.search.left_to_right import Greedy, Sample
@@ -187,14 +187,14 @@ class Translator:
         return search
 
     def _parts(self, lines: Sequence[str], to: str) -> list[list[list[int]]]:
-        """For each line, the ids to decode: none if it is blank, several if it is long."""
+        """For each line, the ids to decode: none if it is blank, several if it holds too much."""
         tokenizer, longest = self.folder.tokenizer, self.decoding.model.longest
         heading, language = tokenizer.heading(to), self.folder.pair[0]
         parts: list[list[list[int]]] = []
         for line, ids in zip(lines, self.encode(lines, to), strict=True):
             if len(ids) == 1 + len(heading) or not line.strip():
                 parts.append([])
-            elif len(ids) <= longest:
+            elif len(ids) <= longest and len(sentences(line, language)) <= self.folder.sentences:
                 parts.append([ids])
             else:
                 cut = split(line, tokenizer, language, longest - len(heading))

@@ -1,6 +1,6 @@
 """Models with random weights, for timing sizes that take days to train."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +62,9 @@ def folder(experiment: Experiment, text: Encoded, ratio: float, shortlisted: boo
         Shortlist.learn(text.sources, text.targets, model.vocabulary) if shortlisted else None
     )
     trained = Trained(model, jax.tree.map_with_path(drawn, shapes))
-    return ModelFolder(trained, text.tokenizer, text.corpus.pair, False, searches, None, shortlist)
+    # No line is split, so that CTranslate2 gets the same work.
+    whole = ModelFolder(trained, text.tokenizer, text.corpus.pair, False, searches, sentences=1024)
+    return replace(whole, shortlist=shortlist)
 
 
 def load(path: Path) -> Translator:

@@ -38,7 +38,7 @@ def test_a_damaged_file_is_noticed(folder, name, damage):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format": 4', '"format": 99', "Upgrade natjax"),
+        ('"format": 5', '"format": 99', "Upgrade natjax"),
         ('"layers": 2', '"layers": 3', "weights do not fit"),
         ('"Softmax"', '"os.system"', "not one of natjax's"),
     ],

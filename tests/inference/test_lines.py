@@ -1,5 +1,6 @@
 """One line out for each line in, whatever the line holds and however it arrives."""
 
+import dataclasses
 import io
 import os
 import subprocess
@@ -11,9 +12,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import natjax
+from natjax.data.rows import Rows
 from natjax.data.text import decode_blocks
 from natjax.data.tokenizer import Tokenizer, tidy
-from natjax.inference.splitting import split
+from natjax.inference.splitting import most_sentences, split
 from natjax.structs import EOS
 
 pytestmark = pytest.mark.xdist_group("transformer")
@@ -71,6 +73,23 @@ def test_a_long_sentence_is_cut_evenly_between_words():
 
 def test_a_paragraph_is_translated_sentence_by_sentence(translator):
     assert translator.translate([" ".join(SOURCES * 30)], "greedy") == [" ".join(TARGETS * 30)]
+
+
+@pytest.mark.parametrize(("learned", "parts"), [(1, 2), (2, 1)])
+def test_a_short_line_is_split_if_it_has_more_sentences_than_were_learned(
+    translator, tmp_path, learned, parts
+):
+    line = "The cat sees. The dog buys."
+    assert len(translator.encode([line])[0]) <= translator.decoding.model.longest
+    assert translator.folder.sentences == 1
+    dataclasses.replace(translator.folder, sentences=learned).write(tmp_path)
+    assert len(natjax.load(tmp_path).explain([line], "greedy")[0]["parts"]) == parts
+
+
+@pytest.mark.parametrize(("passages", "most"), [(0, 1), (5, 1), (20, 2)])
+def test_rare_passages_do_not_count_as_learned(passages, most):
+    lines = [" ".join(SOURCES)] * passages + SOURCES * 500
+    assert most_sentences(Rows.of(TOKENIZER.encode(lines)), TOKENIZER, "en") == most
 
 
 def test_threads_get_what_one_caller_gets(model):

@@ -20,6 +20,7 @@ from natjax.errors import require
 from natjax.evaluation.metrics import validation_bleu
 from natjax.inference.decoding import MAX_PIECES, Decoding
 from natjax.inference.folder import ModelFolder
+from natjax.inference.splitting import most_sentences
 from natjax.models.model import Model, Trained
 from natjax.pipeline.cache import Cache, Stage
 from natjax.pipeline.stages.consult import Consult
@@ -153,7 +154,9 @@ class Train(Stage):
 
         def write() -> None:
             trained = Trained(model, params)
-            dataclasses.replace(empty, trained=trained).write(folder)
+            seen = most_sentences(text.sources, text.tokenizer, corpus.pair[0])
+            sentences = max(seen, origin.sentences if origin else 1)
+            dataclasses.replace(empty, trained=trained, sentences=sentences).write(folder)
             machine = {"hardware": hardware(), "precision": training_precision()}
             figures = dataclasses.asdict(standing) | {"weights": trained.weights} | machine
             (folder / "training.json").write_text(json.dumps(figures, indent=2) + "\n")
