@@ -109,19 +109,20 @@ class Run:
     @classmethod
     def of(
         cls,
-        name: str,
+        name: str | None,
         define: Definition,
         request: Request,
         corpus: Corpus,
         presets: Sequence[str] = (),
     ) -> "Run":
+        """Without a `name`, the folder takes the experiment's label."""
         size, data = request.sized(corpus, presets)
         plain = define(data, size)
-        require(isinstance(plain, Experiment), f"{name} must return an Experiment.")
+        require(isinstance(plain, Experiment), f"{name or define} must return an Experiment.")
         experiment = request.applied(plain, presets)
 
         text = experiment.text or data
-        words = [Path(name).stem, text.corpus.label, *text.corpus.pair, size.label]
+        words = [Path(name or plain.label).stem, text.corpus.label, *text.corpus.pair, size.label]
         resized = (size, data) != dataclasses.replace(request, settings=()).sized(corpus)
         if request.is_variant or resized or experiment != plain or name not in shipped():
             # A variant must not replace the plain run's model.

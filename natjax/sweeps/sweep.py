@@ -53,7 +53,7 @@ class Entry:
             return Run.of(
                 name, find("experiment", name).experiment, request, corpus, self.overrides
             )
-        return Run.of(f"{define.__name__}.py", define, request, corpus, self.overrides)
+        return Run.of(None, define, request, corpus, self.overrides)
 
 
 @dataclass
@@ -154,8 +154,9 @@ class Sweep:
                     with outcome.recording():
                         for stage in run.stages:
                             cache.build(stage, wait=False)
-                        outcome.metrics = run.publish(cache, cache.root / run.folder_name)
-                        outcome.status = "done"
+                        out = cache.root / run.folder_name
+                        outcome.metrics = run.publish(cache, out)
+                        outcome.status, outcome.reason = "done", f"The model is in {out}"
                 except Busy:
                     continue
                 say(str(outcome))
