@@ -9,7 +9,6 @@ has never seen.
 """
 
 import itertools
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -38,7 +37,7 @@ def sweep(data: Tokenize, size: Size) -> list[Entry]:
     plain = transformer.experiment(data, size)
     again = bert_fused.warm_started(plain, plain)
     # In updates, since BERT's own tokens are more and an epoch with them has more batches.
-    as_long = [f"schedule.steps={math.ceil(size.by_steps().steps / 2)}"]
+    as_long = [f"schedule.steps={size.steps // 2}"]
     bert = [GERMAN_BERT] if data.corpus.pair[0] == "de" else []
 
     def trained_on(data: Tokenize, size: Size) -> Experiment:

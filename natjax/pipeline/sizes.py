@@ -45,10 +45,13 @@ class Size:
         """A piece for every five pairs: rarer pieces are seen too seldom to be learned."""
         return min(int(max(round(pairs / 5, -3), 1000)), self.vocabulary)
 
-    def by_steps(self) -> Schedule:
+    @property
+    def steps(self) -> int:
         """About twice a Transformer's updates, whatever the text and however it is batched."""
-        steps = self.examples * _PAIR_TOKENS // self.schedule.batch_tokens
-        return dataclasses.replace(self.schedule, steps=steps)
+        return self.examples * _PAIR_TOKENS // self.schedule.batch_tokens
+
+    def by_steps(self) -> Schedule:
+        return dataclasses.replace(self.schedule, steps=self.steps)
 
     def scheduled(self, data: Tokenize, longer: float = 1) -> Schedule:
         """The size's schedule, `longer` times as long as a Transformer's on this corpus."""
