@@ -105,7 +105,7 @@ def test_publishing_keeps_the_users_files_even_under_our_names(folder):
         publish(taught, METRICS, folder)
 
 
-RELEASES = {1: "408016d", 2: "59a1e8b", 3: "bd3c17c", 4: "b9fc7ad"}
+RELEASES = {1: "408016d", 2: "59a1e8b", 3: "bd3c17c", 4: "b9fc7ad", 5: "03a1730"}
 WRITE = """
 import json, sys, jax, numpy as np, natjax
 from pathlib import Path
