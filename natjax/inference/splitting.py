@@ -32,9 +32,9 @@ def most_sentences(sources: Rows, tokenizer: Tokenizer, language: str) -> int:
     return max(int(np.quantile(counts, 0.99, method="lower")), 1)
 
 
-def split(line: str, tokenizer: Tokenizer, language: str, longest: int) -> list[list[int]]:
-    """The ids of each sentence, or of each part of one that is still over `longest`."""
-    rows = tokenizer.encode(sentences(line, language))
+def split(texts: list[str], tokenizer: Tokenizer, longest: int) -> list[list[int]]:
+    """The ids of each sentence, or of each part of one that is over `longest`."""
+    rows = tokenizer.encode(texts)
     return [part for row in rows for part in _cut(row[:-1], tokenizer, max(longest - 1, 1))]
 
 

@@ -194,10 +194,12 @@ class Translator:
         for line, ids in zip(lines, self.encode(lines, to), strict=True):
             if len(ids) == 1 + len(heading) or not line.strip():
                 parts.append([])
-            elif len(ids) <= longest and len(sentences(line, language)) <= self.folder.sentences:
+                continue
+            texts = sentences(line, language)
+            if len(ids) <= longest and len(texts) <= self.folder.sentences:
                 parts.append([ids])
             else:
-                cut = split(line, tokenizer, language, longest - len(heading))
+                cut = split(texts, tokenizer, longest - len(heading))
                 parts.append([heading + part for part in cut])
         return parts
 

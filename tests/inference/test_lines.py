@@ -15,7 +15,7 @@ import natjax
 from natjax.data.rows import Rows
 from natjax.data.text import decode_blocks
 from natjax.data.tokenizer import Tokenizer, tidy
-from natjax.inference.splitting import most_sentences, split
+from natjax.inference.splitting import most_sentences, sentences, split
 from natjax.structs import EOS
 
 pytestmark = pytest.mark.xdist_group("transformer")
@@ -61,13 +61,13 @@ def test_any_text_gets_one_line_and_leaves_its_neighbours_alone(translator, line
 @given(LINE.filter(str.strip), st.integers(6, 30))
 @example("Dr. Cat sees 犬犬犬犬犬犬犬犬. " * 9 + "x" * 99, 12)
 def test_splitting_loses_no_character(line, longest):
-    parts = split(line, TOKENIZER, "en", longest)
+    parts = split(sentences(line, "en"), TOKENIZER, longest)
     assert all(1 < len(part) <= longest and part[-1] == EOS for part in parts)
     assert "".join("".join(TOKENIZER.decode(parts)).split()) == "".join(tidy(line).split())
 
 
 def test_a_long_sentence_is_cut_evenly_between_words():
-    parts = TOKENIZER.decode(split("cat " * 25, TOKENIZER, "en", 11))
+    parts = TOKENIZER.decode(split(["cat " * 25], TOKENIZER, 11))
     assert [part.split() for part in parts] == [["cat"] * n for n in (9, 8, 8)]
 
 
