@@ -1,7 +1,8 @@
 """`make results`: gather the finished runs' figures into docs/results.json, and show them."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -97,7 +98,7 @@ def results(
         own |= {"rows": rows, "missing": [o.label for o in outcomes if o.label not in rows]}
         if name in (time or ()):
             require(bool(done), f"No model of {name} is in {runs}. Add --train.")
-            own["timing"] = merged(own.get("timing", []), _timing(done, cache))
+            own["timing"] = merged(own.get("timing", []), _timing(done, cache), done)
         write_lines(path, [json.dumps(record, indent=1)])
     results_page.write(record, docs)
 
@@ -123,21 +124,27 @@ def _row(run: Run, baseline: Run | None, suffixes: bool, cache: Cache) -> dict[s
 
 
 def _timing(runs: dict[str, Run], cache: Cache) -> list[dict[str, Any]]:
-    """Each model's default search, and the Transformer's greedy one."""
+    """Each model's default search, and the Transformer's greedy one, if only as their teacher."""
     searches = [f"{label}:{next(iter(run.experiment.searches))}" for label, run in runs.items()]
-    searches += ["transformer:greedy"] * ("transformer" in runs)
+    folders = {label: run.load(cache) for label, run in runs.items()}
     first = next(iter(runs.values()))
+    if (teacher := first.experiment.teacher) and teacher.label == "transformer":
+        trained = teacher.train(first.data).load(cache)
+        folders.setdefault("transformer", replace(trained, searches=teacher.searches))
+    searches += ["transformer:greedy"] * ("transformer" in folders)
     sources = first.stages[0].text(cache).sources
-    models = {label: partial(Translator, run.load(cache)) for label, run in runs.items()}
+    models = {label: partial(Translator, folder) for label, folder in folders.items()}
     report = Benchmark(50, 500, 3, searches, sizes=(), thorough=False).run(dict(models), sources)
     machine = {name: report[name] for name in ("hardware", "versions")}
     return [system | machine for system in report["systems"]]
 
 
-def merged(recorded: list[dict[str, Any]], timed: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Models that were not timed anew keep their figures. Only speed-ups compare across runs."""
+def merged(
+    recorded: list[dict[str, Any]], timed: list[dict[str, Any]], models: Container[str]
+) -> list[dict[str, Any]]:
+    """Only `models` take new figures. Of those, only speed-ups compare across runs."""
     if (peer := baseline_of(timed))["engine"] == PEER:
         unit = peer["latency_ms"]["median"]
         timed = [system | {"speed_up": unit / system["latency_ms"]["median"]} for system in timed]
-    models = {system["model"] for system in timed}
-    return [system for system in recorded if system["model"] not in models] + timed
+    kept = [system for system in recorded if system["model"] not in models]
+    return kept + [system for system in timed if system["model"] in models]

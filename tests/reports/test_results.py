@@ -12,12 +12,18 @@ def system(model, ms, engine="natjax"):
 def test_a_speed_up_is_over_the_peer_in_the_run_that_timed_the_model():
     first = [system("transformer", 8), system("fast", 2), system("transformer", 6, "ctranslate2")]
     second = [system("transformer", 5), system("nat", 2), system("transformer", 3, "ctranslate2")]
-    found = [(s["model"], s["speed_up"]) for s in merged(merged([], first), second)]
-    assert found == [("fast", 3), ("transformer", 0.6), ("nat", 1.5), ("transformer", 1)]
+    recorded = merged([], first, {"transformer", "fast"})
+
+    def found(*models):
+        return [(s["model"], s["speed_up"]) for s in merged(recorded, second, models)]
+
+    both = [("fast", 3), ("transformer", 0.6), ("nat", 1.5), ("transformer", 1)]
+    assert found("transformer", "nat") == both
+    assert found("nat") == [("transformer", 0.75), ("fast", 3), ("transformer", 1), ("nat", 1.5)]
 
 
 def test_without_the_peer_there_is_no_speed_up():
-    (alone,) = merged([], [system("transformer", 8)])
+    (alone,) = merged([], [system("transformer", 8)], {"transformer"})
     assert "speed_up" not in alone
 
 
