@@ -30,15 +30,17 @@ class Kept(NamedTuple):
 
     def chosen(self, standing: Standing, validate: Callable[[Params], float]) -> Params:
         """The mean of the recent weights, unless the best single ones validate better."""
-        if len(recent := self.recent[: standing.validations]) < 2:
-            return self.best
-        mean = jax.tree.map(lambda *arrays: np.mean(arrays, 0), *recent)
-        bleu = validate(mean)
-        say(f"  mean of the last {len(recent)}: val_bleu {bleu:.2f}, best {standing.val_bleu:.2f}")
-        if bleu < standing.val_bleu:
-            return self.best
-        standing.val_bleu = bleu
-        return mean
+        best = standing.val_bleu
+        if len(recent := self.recent[: standing.validations]) > 1:
+            mean = jax.tree.map(lambda *arrays: np.mean(arrays, 0), *recent)
+            bleu = validate(mean)
+            say(f"  mean of the last {len(recent)}: val_bleu {bleu:.2f}, best {best:.2f}")
+            if bleu >= best:
+                standing.val_bleu = bleu
+                return mean
+        if standing.best_step == 0:
+            say(f"  the starting weights are kept: nothing beat their {best:.2f}")
+        return self.best
 
 
 def is_stale(standing: Standing, schedule: Schedule) -> bool:

@@ -174,10 +174,7 @@ class Training:
                     break
         if not is_last:
             return sharding.fetch(stepper.state.params)
-        chosen = kept.chosen(standing, self.validate)
-        if standing.best_step == 0 and chosen is kept.best:
-            say(f"  the starting weights are kept: nothing beat their {standing.val_bleu:.2f}")
-        return chosen
+        return kept.chosen(standing, self.validate)
 
 
 def _profiled(steps: range, folder: str | None) -> Iterator[int]:

@@ -219,6 +219,17 @@ def test_the_mean_of_the_last_weights_is_kept_unless_it_is_worse(tmp_path, of_th
     np.testing.assert_allclose(params["embedding"], wanted, atol=1e-6)
 
 
+@pytest.mark.parametrize("at_the_start", [9.0, 1.0])
+def test_fine_tuning_keeps_its_start_unless_it_is_beaten_and_says_so(
+    tmp_path, capsys, at_the_start
+):
+    validate, seen = scripted(at_the_start, 2.0, 5.0, 3.0, 4.0)
+    params, _ = train(tmp_path, validate, PLAIN, is_tuning=True)
+    is_kept = at_the_start > 5
+    assert same(params, seen[0 if is_kept else 2]) and not same(seen[0], seen[2])
+    assert ("starting weights are kept" in capsys.readouterr().err) == is_kept
+
+
 def test_a_profile_is_written_on_request(tmp_path):
     train(tmp_path, model=PLAIN, settings={"profile": str(tmp_path / "trace")})
     assert [*tmp_path.glob("trace/plugins/profile/*/*.xplane.pb")]
