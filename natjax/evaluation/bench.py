@@ -61,11 +61,13 @@ class Benchmark:
             if self.peer and has_peer():
                 systems += peers(systems, Path(scratch), self.peer)
                 packages.append(PEER)
-            rounds = [(n, s) for _ in range(1 + self.repeats) for n in (1, *sizes) for s in systems]
-            with progress("timing", len(rounds)) as report:
-                for done, (size, system) in enumerate(rounds, 1):
-                    system.run(alone if size == 1 else bulk, size)
-                    report(done)
+            once = [(size, system) for size in (1, *sizes) for system in systems]
+            # In one bar, compiling would multiply the time that seems to be left.
+            for label, turns in [("warming up", once), ("timing", once * self.repeats)]:
+                with progress(label, len(turns)) as report:
+                    for done, (size, system) in enumerate(turns, 1):
+                        system.run(alone if size == 1 else bulk, size)
+                        report(done)
             rows = [self._figures(system, alone, bulk, references) for system in systems]
         return {
             "hardware": hardware(),
