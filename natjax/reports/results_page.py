@@ -84,7 +84,7 @@ def _table(name: str, record: dict[str, Any]) -> str:
 
 
 def _plot(task: dict[str, Any], path: Path) -> None:
-    """CTranslate2 is drawn at our score for the same model and search."""
+    """CTranslate2 is drawn at our score for the same model and search. It runs in int8."""
     import matplotlib
     from matplotlib.figure import Figure
 
@@ -98,9 +98,9 @@ def _plot(task: dict[str, Any], path: Path) -> None:
             if not is_ours and (system["shortlist"] or model != "transformer"):
                 continue
             at = 1 / system["speed_up"], task["rows"][model]["scores"][search]["bleu"]
-            name = (
-                f"{model if is_ours else 'CTranslate2'}{f', {search}' * (model == 'transformer')}"
-            )
+            name = model if is_ours else "CTranslate2"
+            name += f", {search}" * (model == "transformer")
+            name += f", {system['precision']}" * (system["precision"] != "int8")
             colour = "C3" if model == "fast" else "C0" if is_ours else "black"
             axes.plot(*at, "o" if is_ours else "s", color=colour)
             axes.annotate(
