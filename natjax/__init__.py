@@ -9,7 +9,7 @@ from natjax.errors import UserError
 if TYPE_CHECKING:
     from natjax.inference.translator import Translator
 
-__version__ = "0.6.0"
+__version__ = "0.6.1"
 __all__ = ["UserError", "load"]
 
 # Orbax brings google-auth, which otherwise probes for a cloud metadata server.
